@@ -1,0 +1,31 @@
+"""Fill the gaps in clinical tables and images, and say how far to trust each filled value."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reknit.errors import ReknitError as ReknitError
+    from reknit.imputers.imputer import Imputer as Imputer
+    from reknit.imputers.loading import load as load
+    from reknit.table.schema import Schema as Schema
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `reknit --help` does not wait for PyTorch.
+_HOMES = {
+    "Imputer": "imputers.imputer",
+    "ReknitError": "errors",
+    "Schema": "table.schema",
+    "load": "imputers.loading",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reknit' has no attribute {name!r}")
+    return getattr(import_module(f"reknit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

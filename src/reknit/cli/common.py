@@ -1,0 +1,64 @@
+"""Options and output that the commands share."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reknit.errors import ReknitError
+
+Source = Annotated[Path, typer.Argument(metavar="IN", help="The table to read.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+SchemaFile = Annotated[
+    Path | None, typer.Option("--schema", help="A TOML schema, or a REDCap data dictionary.")
+]
+ReportFile = Annotated[
+    Path | None, typer.Option("--report", help="Also write a report: .html, or .json.")
+]
+
+
+def _plain(text: object) -> Text:
+    """Users' text is never read as markup or as terminal control codes."""
+    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in str(text)))
+
+
+def _console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+
+
+def say(text: str = "") -> None:
+    _console().print(_plain(text), soft_wrap=True)
+
+
+def show_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()
+) -> None:
+    """Print a table. The columns at the positions in `right` are aligned as numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for position, header in enumerate(headers):
+        table.add_column(
+            _plain(header), justify="right" if position in right else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    _console().print(table)
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that would replace an input or another output."""
+    taken = [path for path in inputs if path is not None]
+    for output in filter(None, outputs):
+        if not output.parent.is_dir():
+            raise ReknitError(f"Cannot write {output}: its folder does not exist. Create it.")
+        for other in taken:
+            linked = output.exists() and other.exists() and output.samefile(other)
+            if linked or output.resolve() == other.resolve():
+                raise ReknitError(f"Writing {output} would overwrite {other}. Choose another name.")
+        taken.append(output)

@@ -1,0 +1,56 @@
+"""The `reknit` command. Commands import their heavy libraries when they run, not before."""
+
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from reknit import __version__
+from reknit.errors import ReknitError
+
+# Each is a module here with a `command`: a function, or a Typer app of subcommands.
+COMMANDS = (
+    *("impute", "inspect", "pool", "tipping", "prevalence"),
+    *("compare", "ampute", "images", "simulate", "study"),
+)
+
+# Typer's own tracebacks can print local variables, which hold patient data.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"reknit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Fill the gaps in clinical tables and images, and say how far to trust each filled value."""
+
+
+for _name in COMMANDS:
+    if find_spec(f"reknit.cli.{_name}") is None:
+        continue
+    _command = import_module(f"reknit.cli.{_name}").command
+    if isinstance(_command, typer.Typer):
+        app.add_typer(_command, name=_name)
+    else:
+        app.command(_name)(_command)
+
+
+def main() -> None:
+    # Ending by exception lets drafts of output files be removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="reknit")
+    except (ReknitError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

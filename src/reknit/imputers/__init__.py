@@ -1,0 +1,1 @@
+"""Imputer, ImageImputer, their methods and the model file."""

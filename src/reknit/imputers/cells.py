@@ -1,0 +1,88 @@
+"""The record of every gap: what was put there and how sure that is, or why nothing was."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats
+from reknit.imputers.completion import Completion, Outcome
+from reknit.imputers.methods.base import Summary
+from reknit.table.column import Column
+from reknit.table.notes import notes_of
+from reknit.table.plan import Plan
+from reknit.table.view import View
+
+FIELDS = ("row", "column", "value", "status", "low", "high", "probability", "reason", "original")
+_NOT_APPLICABLE = (Outcome.SKIPPED, Outcome.DECLINED, Outcome.ABSENT)
+
+
+def status(outcome: int) -> str:
+    if outcome == Outcome.FILLED:
+        return "filled"
+    return "not_applicable" if outcome in _NOT_APPLICABLE else "unfilled"
+
+
+def reason(plan: Plan, column: Column, outcome: int) -> str:
+    condition, formula = plan.applies_if.get(column.name), plan.equals.get(column.name)
+    if outcome == Outcome.FILLED:
+        return f"computed as {formula}" if formula else ""
+    if outcome == Outcome.SKIPPED:
+        inferred = column.name in plan.inferred
+        return (
+            f"only ever recorded where {condition}" if inferred else f"applies only if {condition}"
+        )
+    if outcome == Outcome.NOT_MODELLED:
+        kinds = {"identifier": "an identifier", "text": "free text", "empty": "an empty column"}
+        return kinds.get(column.kind, f"its role is {column.role}")
+    return {
+        Outcome.DECLINED: "its code means that it does not apply",
+        Outcome.ABSENT: "the tooth is absent",
+        Outcome.UNCOMPUTED: f"{formula} has no value" if formula else "the method gave no value",
+        Outcome.CONFLICT: "no value obeys the rules, given the observed cells",
+    }[Outcome(outcome)]
+
+
+def list_cells(view: View, completion: Completion, summary: Summary) -> pd.DataFrame:
+    """One row per gap, in reading order."""
+    rows, positions = np.nonzero(completion.outcomes)
+    outcomes = completion.outcomes[rows, positions]
+    fields = {name: np.full(len(rows), None, dtype=object) for name in FIELDS[1:]}
+    probability = np.full(len(rows), np.nan)
+    order = np.argsort(positions, kind="stable")
+    starts = np.searchsorted(positions[order], np.arange(1, len(view.plan.columns)))
+    for position, here in enumerate(np.split(order, starts)):
+        if not len(here):
+            continue
+        column, own_rows = view.plan.columns[position], rows[here]
+        fields["column"][here] = column.name
+        fields["value"][here] = _values(column, summary.guess[own_rows, position])
+        if column.kind != "nominal":
+            fields["low"][here] = _values(column, summary.low[own_rows, position])
+            fields["high"][here] = _values(column, summary.high[own_rows, position])
+        if column.is_label:
+            probability[here] = summary.probability[own_rows, position]
+        fields["original"][here] = _originals(view.frame, column.name, own_rows)
+        for outcome in np.unique(outcomes[here]):
+            alike = here[outcomes[here] == outcome]
+            fields["status"][alike] = status(outcome)
+            fields["reason"][alike] = reason(view.plan, column, outcome)
+    table = pd.DataFrame(fields, dtype=object).assign(probability=probability)
+    table.insert(0, "row", view.frame.index.to_flat_index()[rows])
+    return table[list(FIELDS)]
+
+
+def _values(column: Column, codes: Floats) -> np.ndarray[Any, Any]:
+    values, known = np.full(len(codes), None, dtype=object), ~np.isnan(codes)
+    if known.any():
+        values[known] = column.decode(codes[known]).astype(object)
+    return values
+
+
+def _originals(frame: pd.DataFrame, name: str, rows: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The text or code that stood in each gap, such as `??` or `999`."""
+    cells = frame[name].iloc[rows].astype(object)
+    if (file_codes := notes_of(frame).codes.get(name)) is not None:
+        in_file = file_codes.reindex(cells.index).to_numpy(dtype=object)
+        cells = cells.where(cells.notna(), in_file)
+    return np.where(cells.notna(), cells.to_numpy(), None)  # type: ignore[call-overload, no-any-return]

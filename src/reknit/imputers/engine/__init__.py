@@ -1,0 +1,1 @@
+"""The default engine: from codes to a trained, calibrated network, and back."""

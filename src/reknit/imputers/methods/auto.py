@@ -1,0 +1,120 @@
+"""The default engine: a denoising autoencoder that predicts a distribution for every gap."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from reknit import progress
+from reknit.arrays import Floats, Ints
+from reknit.imputers.engine.calibration import Calibration, calibrate
+from reknit.imputers.engine.drawing import draw_gaps
+from reknit.imputers.engine.encoding import Encoding, fit_bins
+from reknit.imputers.engine.fitting import Data, fit_network
+from reknit.imputers.engine.predicting import chunks, predict
+from reknit.imputers.engine.sizing import recipe_for
+from reknit.imputers.engine.summary import summarise_cells
+from reknit.imputers.engine.tilt import Tilt, fit_tilt
+from reknit.imputers.methods.base import Draw, Method, Summary, Task
+from reknit.networks.table_network import DenseTrunk, Shape, TableNetwork
+from reknit.networks.weights import load_weights, weights_of
+from reknit.table.bins import Bins
+
+MOST_ROWS = 100_000
+MOST_CELLS = 5_000_000
+
+
+class Auto(Method):
+    """docs/engine.md explains the design."""
+
+    name = "auto"
+
+    def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
+        self.task = task
+        bins = [fit_bins(column, own) for column, own in zip(task.columns, codes.T, strict=True)]
+        encoding = self.encoding = Encoding(task.columns, bins)
+        rng = np.random.default_rng(task.seed)
+        # Shuffled, so that any leading rows are a fair sample.
+        sample = rng.permutation(len(codes))[: min(MOST_ROWS, max(1000, MOST_CELLS // len(bins)))]
+        codes = codes[sample]
+        recipe = recipe_for(*codes.shape)
+        rows, known = encoding.rows(codes)
+        holder = torch.from_numpy(rng.random(codes.shape) // recipe.held_out).to(torch.uint8)
+        data = Data(rows, known, encoding.bin_numbers(codes, rows), holder)
+        generator = torch.Generator().manual_seed(task.seed)
+        sizes = recipe.n_members, recipe.d_hidden, recipe.n_blocks, recipe.dropout
+        network = self._build(Shape(encoding.n_ordered, encoding.n_classes, *sizes), generator)
+        on_device = torch.Generator(task.device).manual_seed(task.seed + 1)
+        self.history = fit_network(network, encoding, data, recipe, on_device)
+        network.requires_grad_(False)
+        self.calibration, self.held_out = calibrate(
+            network, encoding, data, codes[:, encoding.order]
+        )
+        self.tilt = fit_tilt(network, encoding, data, self.calibration.width, generator)
+        # Columns with fewer gaps are drawn first, which is exact where patients drop out in turn.
+        scatter = torch.rand(len(bins), generator=generator) / 20
+        self.priority = (~known).float().mean(0) * (task.repeats is None) + scatter
+        # In double precision, results do not depend on how rows are batched.
+        self.network = network.double()
+
+    def guess(self, codes: Floats) -> Floats:
+        return self._summarise(codes, None).guess
+
+    def summarise(self, codes: Floats, level: float) -> Summary:
+        return self._summarise(codes, level)
+
+    def draw(self, codes: Floats, draw: Draw) -> Floats:
+        seed = np.random.SeedSequence([self.task.seed, draw.number]).generate_state(1)[0]
+        coefficients = self.tilt.draw(torch.Generator().manual_seed(int(seed)))
+        member = self.network.member(draw.number % self.network.shape.n_members)
+        width = self.calibration.width
+        return draw_gaps(
+            member, self.encoding, self.tilt, coefficients, width, self.priority, codes, draw
+        )
+
+    def state(self) -> dict[str, Any]:
+        def arrays(parts: Any) -> dict[str, Any]:
+            return {name: tensor.numpy() for name, tensor in parts._asdict().items()}
+
+        return {
+            "bins": [asdict(own) for own in self.encoding.bins],
+            "shape": asdict(self.network.shape),
+            "weights": weights_of(self.network),
+            "calibration": arrays(self.calibration),
+            "tilt": arrays(self.tilt),
+            "priority": self.priority.numpy(),
+        }
+
+    def restore(self, state: dict[str, Any], task: Task) -> None:
+        def tensors(name: str) -> dict[str, torch.Tensor]:
+            return {part: torch.tensor(array) for part, array in state[name].items()}
+
+        self.task = task
+        self.encoding = Encoding(task.columns, [Bins(**own) for own in state["bins"]])
+        shape = Shape(**state["shape"] | {"n_classes": self.encoding.n_classes})
+        self.network = load_weights(
+            self._build(shape, torch.Generator()), state["weights"]
+        ).double()
+        self.calibration, self.tilt = Calibration(**tensors("calibration")), Tilt(**tensors("tilt"))
+        self.priority = torch.tensor(state["priority"])
+
+    def _build(self, shape: Shape, generator: torch.Generator) -> TableNetwork:
+        return TableNetwork(shape, DenseTrunk(shape, generator))
+
+    def _summarise(self, codes: Floats, level: float | None) -> Summary:
+        encoding, (trust, width) = self.encoding, self.calibration
+        results = torch.full((4, *codes.shape), torch.nan, dtype=torch.float64)
+        gappy = np.flatnonzero(np.isnan(codes).any(1))
+        rows, known = encoding.rows(codes[gappy])
+        order = torch.from_numpy(encoding.order)
+        with progress.task("Filling", len(gappy)) as advance:
+            for part in chunks(*rows.shape):
+                gaps = ~known[part]
+                for cells in predict(
+                    self.network, encoding, rows[part], known[part], gaps, gaps, width
+                )[1:]:
+                    spot = torch.from_numpy(gappy[part])[cells.row], order[cells.place]
+                    results[:, spot[0], spot[1]] = summarise_cells(cells, encoding, trust, level)
+                advance(len(gaps))
+        return Summary(*results.numpy())

@@ -1,0 +1,109 @@
+"""What a method is given, and what it gives back.
+
+A method sees codes (see `table/column.py`) with NaN for gaps, and returns an array of the same
+shape. Only its entries at the gaps are read, so no method can change an observed cell.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.errors import ReknitError
+from reknit.networks.training import History
+from reknit.table.column import Column
+from reknit.table.repeats import Repeats
+
+
+@dataclass(frozen=True)
+class Task:
+    """The table that a method works on."""
+
+    columns: Sequence[Column]
+    seed: int
+    device: str = "cpu"
+    repeats: Repeats | None = None  # where columns form a repeated structure, such as a mouth
+
+
+class Summary(NamedTuple):
+    """Each shaped like the codes."""
+
+    guess: Floats
+    probability: Floats  # of the guess, in label columns
+    low: Floats  # in ordered columns
+    high: Floats
+
+
+class HeldOut(NamedTuple):
+    """One column's known cells that were hidden from the fit, with what was predicted for them."""
+
+    truth: Floats
+    guess: Floats
+    low: Floats  # of the 90% interval; NaN where there is none
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One request for values drawn at random."""
+
+    number: int  # which completed table: it selects the draw of the model's own parameters
+    wanted: Mask  # the gaps to draw; the others stay unknown
+    uniform: Floats  # one number in (0, 1) per cell, fixed by the cell's place in the whole table
+    stage: Ints  # per column: one with a higher stage depends on lower ones, and is drawn later
+    log_odds: Mapping[int, Floats] = field(default_factory=dict)  # by column, a shift per level
+
+
+class Method(ABC):
+    """A way to propose values for gaps. The constructor takes settings only, each with a default."""
+
+    name: ClassVar[str]
+    task: Task
+    history: History | None = None  # for methods that train a network
+    held_out: Sequence[HeldOut] | None = None  # per column, where fitting measures itself
+
+    @abstractmethod
+    def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
+        """Learn from `codes`, and keep `task`. `patients` tells which rows share a patient."""
+
+    @abstractmethod
+    def guess(self, codes: Floats) -> Floats:
+        """Expected values for numbers, and the likeliest code for labels."""
+
+    def summarise(self, codes: Floats, level: float) -> Summary:
+        """Guesses with their uncertainty, which is NaN for a method that has none."""
+        nothing = np.full_like(codes, np.nan)
+        return Summary(self.guess(codes), nothing, nothing, nothing)
+
+    def draw(self, codes: Floats, draw: Draw) -> Floats:
+        raise self.lacks("draws for multiple imputation")
+
+    def state(self) -> dict[str, Any]:
+        """JSON values and arrays from which `restore` rebuilds the fit. Never patient rows."""
+        raise ReknitError(
+            f"The method {self.name!r} cannot be saved: it needs patients' own rows or values to "
+            "predict, and a model file never holds those. Fit it again when needed, or use 'auto'."
+        )
+
+    def restore(self, state: dict[str, Any], task: Task) -> None:
+        raise ReknitError(f"The method {self.name!r} is never saved, so this file is not valid.")
+
+    @property
+    def gives_intervals(self) -> bool:
+        return type(self).summarise is not Method.summarise
+
+    @property
+    def gives_draws(self) -> bool:
+        return type(self).draw is not Method.draw
+
+    @property
+    def can_save(self) -> bool:
+        return type(self).state is not Method.state
+
+    def lacks(self, what: str) -> ReknitError:
+        return ReknitError(
+            f"The method {self.name!r} gives best guesses only, and no {what}. Use 'auto' or 'mice'."
+        )

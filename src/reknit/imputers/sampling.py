@@ -1,0 +1,119 @@
+"""Draw completed tables that obey the rules, with optional shifts for sensitivity analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from reknit.arrays import Floats, Ints
+from reknit.errors import ReknitError, nearest
+from reknit.imputers.completion import Completion, candidates, complete
+from reknit.imputers.methods.base import Draw, Method
+from reknit.imputers.noise import cell_uniforms
+from reknit.table.plan import Plan
+from reknit.table.repair import violation
+from reknit.table.view import View
+
+REDRAWS = 8
+
+Deltas = Mapping[str, float | Mapping[Any, float]]
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """By the table's column position."""
+
+    added: dict[int, float] = field(default_factory=dict)
+    log_odds: dict[int, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, plan: Plan, deltas: Deltas) -> "Shifts":
+        shifts = cls()
+        for name, delta in deltas.items():
+            if str(name) not in plan.names:
+                raise ReknitError(
+                    f"Cannot shift {name!r}: no such column. {nearest(name, plan.names)}"
+                )
+            position = plan.names.index(str(name))
+            column = plan.columns[position]
+            if not (column.modelled and plan.fillable[position]) or position in plan.rules.equals:
+                raise ReknitError(
+                    f"Cannot shift {name!r}: its values are not drawn. Shift another."
+                )
+            sizes = list(delta.values()) if isinstance(delta, Mapping) else [delta]
+            if not all(
+                isinstance(size, int | float | np.number) and np.isfinite(size) for size in sizes
+            ):
+                raise ReknitError(f"The delta for {name!r} must be a finite number.")
+            if isinstance(delta, Mapping):
+                odds = shifts.log_odds[position] = np.zeros(len(column.levels))
+                for level, size in delta.items():
+                    if not column.is_label or np.isnan(code := column.encode_constant(level)):
+                        hint = (
+                            nearest(level, column.levels) if column.is_label else "Give a number."
+                        )
+                        raise ReknitError(f"Column {name!r} has no label {level!r}. {hint}")
+                    odds[int(code)] = size
+            elif column.kind == "nominal":
+                raise ReknitError(f"{name!r} has unordered labels. Shift one: {{label: delta}}.")
+            elif column.is_label:
+                shifts.log_odds[position] = delta * np.arange(len(column.levels), dtype=float)
+            else:
+                shifts.added[position] = delta
+        return shifts
+
+
+def draw_table(
+    view: View, method: Method | None, number: int, first_row: int, shifts: Shifts, rounding: bool
+) -> Completion:
+    """Completed table `number`. A row that breaks a rule is drawn again, and at last repaired."""
+    plan, origins, rules = view.plan, view.layout.origins, view.plan.rules
+    drawn = view.model_codes.copy()
+    if method is None:
+        return complete(view, candidates(view, view.to_table(drawn), rounding), rounding)
+    wanted = view.open.copy()
+    for position in rules.gates:
+        wanted[:, position] &= ~rules.closed(position, view.codes, decided_only=True)
+    wanted[:, list(rules.equals)] = False
+    model_wanted = view.to_model(wanted)
+    log_odds = {
+        place: shifts.log_odds[origin]
+        for place, origin in enumerate(origins)
+        if origin in shifts.log_odds
+    }
+    stage = rules.depths()[origins]
+    rows: Ints = np.flatnonzero(model_wanted.any(1))
+    for attempt in range(REDRAWS + 1):
+        if len(rows):
+            uniform = cell_uniforms(
+                [method.task.seed, number, attempt], rows + first_row, len(origins)
+            )
+            request = Draw(number, model_wanted[rows], uniform, stage, log_odds)
+            drawn[rows] = method.draw(view.model_codes[rows], request)
+        proposed = _shifted(
+            view, view.to_table(drawn), shifts, [method.task.seed, number], first_row, rounding
+        )
+        codes = candidates(view, proposed, rounding)
+        broken = violation(rules, codes, view.open, rounding) > 0
+        rows = np.flatnonzero(view.to_model(wanted & broken[:, None]).any(1))
+        if not len(rows):
+            break
+    return complete(view, codes, rounding)
+
+
+def _shifted(
+    view: View, proposed: Floats, shifts: Shifts, key: list[int], first_row: int, rounding: bool
+) -> Floats:
+    """Add each delta. It is rounded at random, so that a fraction of a step holds on average."""
+    rows = np.arange(len(proposed)) + first_row
+    for position, delta in shifts.added.items():
+        column = view.plan.columns[position]
+        chance = cell_uniforms([*key, REDRAWS + 1, position], rows, 1)[:, 0]
+        steps = (
+            np.floor(delta / column.step + chance) * column.step
+            if rounding and column.step
+            else delta
+        )
+        proposed[:, position] += steps
+    return proposed

@@ -1,0 +1,1 @@
+"""PyTorch only: tensors in, tensors out."""

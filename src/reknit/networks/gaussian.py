@@ -1,0 +1,99 @@
+"""A multivariate Gaussian fitted to incomplete rows, and its conditional means.
+
+Everything is batched over ensemble members: rows are (n_members, n_rows, n_features), means
+(n_members, 1, n_features) and matrices (n_members, n_features, n_features).
+"""
+
+import torch
+from torch import Tensor
+
+EM_ROUNDS = 14
+NOISE_ROWS = 1500
+JITTER = 1e-3
+
+
+def solve_hidden(
+    pull: Tensor, hidden: Tensor, precision: Tensor, n_steps: int, start: Tensor | None = None
+) -> Tensor:
+    """Solve precision[h, h] x = pull[h] for each row's own hidden set h, by conjugate gradients."""
+    scale = 1 / precision.diagonal(dim1=-2, dim2=-1).unsqueeze(-2)
+    solution = torch.zeros_like(pull) if start is None else start
+    residual = (pull if start is None else pull - start @ precision) * hidden
+    direction = residual * scale
+    size = (residual * direction).sum(-1, keepdim=True)
+    for _ in range(min(n_steps, pull.shape[-1])):
+        change = (direction @ precision).mul_(hidden)
+        length = size / (direction * change).sum(-1, keepdim=True).add_(1e-20)
+        solution.addcmul_(length, direction)
+        residual.addcmul_(length, change, value=-1)
+        scaled = residual * scale
+        previous, size = size, (residual * scaled).sum(-1, keepdim=True)
+        direction = scaled.addcmul_(size / previous.add_(1e-20), direction)
+    return solution
+
+
+def conditional_mean(
+    rows: Tensor, visible: Tensor, mean: Tensor, precision: Tensor, n_steps: int
+) -> Tensor:
+    """Replace each feature whose `visible` is 0 by its expectation given the others."""
+    centred = (rows - mean) * visible
+    return solve_hidden(centred @ -precision, 1 - visible, precision, n_steps) + centred + mean
+
+
+def fit_moments(
+    rows: Tensor, visible: Tensor, prior_rows: float, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Estimate mean and covariance by EM, as if `prior_rows` uncorrelated rows were added.
+
+    The covariance left in hidden features is estimated from fixed noise, which lets each round's
+    solver start from the last round's answer.
+    """
+    n_members, n_rows, n_features = visible.shape
+    counts = visible.sum(1, keepdim=True).clamp(min=1)
+    mean = (rows * visible).sum(1, keepdim=True) / counts
+    variance = ((rows - mean).square() * visible).sum(1, keepdim=True) / counts
+    prior = torch.diag_embed(variance[:, 0] * 0.5 + 0.5 * variance.amax(-1).clamp(0.05, 1))
+    floor = JITTER * torch.eye(n_features, device=rows.device)
+    covariance = prior + floor
+    patterns = torch.arange(NOISE_ROWS, device=rows.device) * n_rows // NOISE_ROWS
+    hidden = 1 - torch.cat([visible, visible[:, patterns]], 1)
+    noise = torch.randn(NOISE_ROWS, n_features, generator=generator, device=rows.device)
+    solution = torch.zeros_like(hidden)
+    for _ in range(EM_ROUNDS):
+        precision = torch.linalg.inv(covariance.double())
+        root, precision = torch.linalg.cholesky(precision).float(), precision.float()
+        centred = (rows - mean) * visible
+        pull = torch.cat([centred @ -precision, noise @ root.mT], 1)
+        solution = solve_hidden(pull, hidden, precision, 5, solution)
+        filled, spread = centred + solution[:, :n_rows], solution[:, n_rows:]
+        shift = filled.mean(1, keepdim=True)
+        mean, filled = mean + shift, filled - shift
+        scatter = filled.mT @ filled + spread.mT @ spread * (n_rows / NOISE_ROWS)
+        covariance = (scatter + prior_rows * prior) / (n_rows + prior_rows) + floor
+    return mean, covariance
+
+
+def drop_weak_correlations(covariance: Tensor, threshold: float) -> Tensor:
+    """Fade out correlations smaller than `threshold`, keeping the matrix positive definite."""
+    spread = covariance.diagonal(dim1=-2, dim2=-1).sqrt()
+    outer = spread[:, :, None] * spread[:, None, :]
+    correlation = covariance / outer
+    kept = correlation / (1 + (threshold / correlation.abs().clamp(min=1e-3)) ** 8)
+    kept.diagonal(dim1=-2, dim2=-1).fill_(1)
+    values, vectors = torch.linalg.eigh(kept)
+    return (vectors * values.clamp(min=0.05)[:, None]) @ vectors.mT * outer
+
+
+def pool_covariance(covariance: Tensor, pair_classes: Tensor) -> Tensor:
+    """Give all pairs of features in one class their mean correlation.
+
+    `pair_classes` is a symmetric (n_features, n_features) table of class numbers.
+    """
+    spread = covariance.diagonal(dim1=-2, dim2=-1).sqrt()
+    outer = spread[:, :, None] * spread[:, None, :]
+    classes = pair_classes.flatten()
+    counts = torch.bincount(classes).clamp(min=1)
+    sums = covariance.new_zeros(len(covariance), len(counts))
+    sums.index_add_(1, classes, (covariance / outer).flatten(1))
+    values, vectors = torch.linalg.eigh((sums / counts)[:, pair_classes])
+    return (vectors * values.clamp(min=0.02)[:, None]) @ vectors.mT * outer

@@ -1,0 +1,73 @@
+"""An optimizer that orthogonalises the updates of weight matrices (Muon), with Adam for the rest.
+
+PyTorch's own Muon takes single matrices only. Ensembles keep theirs in stacks, and one batched
+product over a stack is what makes the step cheap.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Each (a, b, c) maps a singular value s to a*s + b*s^3 + c*s^5. In turn, they push all towards 1.
+NEWTON_SCHULZ = ((3.4445, -4.7750, 2.0315),) * 3
+MOMENTUM = 0.9
+ADAM_BETAS = (0.9, 0.99)
+
+
+def orthogonalise(stack: Tensor) -> Tensor:
+    """Give each matrix of a (n, rows, columns) stack singular values near 1."""
+    tall = stack.shape[1] > stack.shape[2]
+    x = stack.mT if tall else stack
+    x = x / (torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True) + 1e-12)
+    for a, b, c in NEWTON_SCHULZ:
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if tall else x
+
+
+class Muon:
+    """`matrices` have shape (..., rows, columns) and decay; `others` take plain Adam steps."""
+
+    def __init__(
+        self,
+        matrices: Iterable[Tensor],
+        others: Iterable[Tensor],
+        *,
+        matrix_rate: float,
+        other_rate: float,
+        decay: float,
+        dtype: torch.dtype,
+    ) -> None:
+        self.matrices, self.others = list(matrices), list(others)
+        self.param_groups: list[dict[str, Any]] = [{"lr": matrix_rate}, {"lr": other_rate}]
+        self.decay, self.dtype = decay, dtype
+        self.velocities = [torch.zeros_like(weight) for weight in self.matrices]
+        self.means = [torch.zeros_like(weight) for weight in self.others]
+        self.squares = [torch.zeros_like(weight) for weight in self.others]
+        self.n_steps = 0
+
+    def zero_grad(self) -> None:
+        for weight in self.matrices + self.others:
+            weight.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        self.n_steps += 1
+        matrix_rate, other_rate = (group["lr"] for group in self.param_groups)
+        for weight, velocity in zip(self.matrices, self.velocities, strict=True):
+            if weight.grad is None:
+                continue
+            velocity.lerp_(weight.grad, 1 - MOMENTUM)
+            ahead = weight.grad.lerp_(velocity, MOMENTUM).to(self.dtype)
+            update = orthogonalise(ahead.reshape(-1, *weight.shape[-2:])).reshape(weight.shape)
+            weight.mul_(1 - matrix_rate * self.decay).add_(update, alpha=-matrix_rate)
+        first, second = ADAM_BETAS
+        rate = other_rate * (1 - second**self.n_steps) ** 0.5 / (1 - first**self.n_steps)
+        for weight, mean, square in zip(self.others, self.means, self.squares, strict=True):
+            if weight.grad is None:
+                continue
+            mean.lerp_(weight.grad, 1 - first)
+            square.mul_(second).addcmul_(weight.grad, weight.grad, value=1 - second)
+            weight.addcdiv_(mean, square.sqrt().add_(1e-8), value=-rate)

@@ -1,0 +1,129 @@
+"""Find columns that are empty for the whole of a sizeable, recognisable group of rows.
+
+Such gaps usually mean "does not apply". Even where they do not, nothing in the table shows what the
+group's values look like, so filling them would be invention.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from reknit.arrays import Floats
+from reknit.table.column import Column
+from reknit.table.expressions import quote_name
+from reknit.table.insertion import as_text
+
+FEWEST_ROWS = 15
+SMALLEST_SHARE = 0.01
+MOST_GATE_VALUES = 400
+MOST_GATES = 3
+FALSE_ALARM = 1e-4  # per column, over all the groups tried
+
+
+class Group(NamedTuple):
+    gate: int
+    excluded: Floats  # the gate's codes in which the column is always empty
+    condition: str  # holds outside the group
+    surprise: float  # minus the log of the chance of seeing no value in the group
+
+
+def infer_conditions(
+    columns: Sequence[Column], codes: Floats, targets: Sequence[int], needs: dict[int, set[int]]
+) -> dict[str, str]:
+    """An `applies_if` for each target that has such groups. `needs` holds the declared rules'."""
+    gates = {
+        position: values
+        for position, column in enumerate(columns)
+        if column.modelled and (column.levels or column.kind in ("whole", "date"))
+        if len(values := np.unique(codes[np.isfinite(codes[:, position]), position]))
+        <= (math.inf if column.kind == "date" else MOST_GATE_VALUES)
+    }
+    gaps = np.isnan(codes)
+    targets = [target for target in targets if gaps[:, target].sum() >= FEWEST_ROWS]
+    if not gates or not targets:
+        return {}
+    membership = _membership(codes, gates)
+    starts = np.cumsum([0, *(len(values) for values in gates.values())])
+    needed = math.log(starts[-1] * 2 / FALSE_ALARM)
+    fewest = max(FEWEST_ROWS, SMALLEST_SHARE * len(codes))
+    needs, conditions = dict(needs), {}
+    for target in targets:
+        rows, groups = np.ones(len(codes), dtype=bool), list[Group]()
+        while len(groups) < MOST_GATES:
+            sizes, recorded = membership @ rows, membership @ (rows & ~gaps[:, target])
+            unrecorded = np.add.reduceat(sizes * (recorded == 0), starts[:-1])
+            candidates = [
+                group
+                for (gate, values), start, size in zip(
+                    gates.items(), starts, unrecorded, strict=False
+                )
+                if size >= fewest and not _depends(gate, target, needs)
+                for span in [slice(start, start + len(values))]
+                for group in _groups(
+                    gate, columns[gate], values, sizes[span], recorded[span], fewest
+                )
+                if group.surprise > needed
+            ]
+            if not candidates:
+                break
+            groups.append(max(candidates, key=lambda group: group.surprise))
+            rows &= ~np.isin(codes[:, groups[-1].gate], groups[-1].excluded)
+        if groups:
+            needs[target] = needs.get(target, set()) | {group.gate for group in groups}
+            conditions[columns[target].name] = " and ".join(group.condition for group in groups)
+    return conditions
+
+
+def _membership(codes: Floats, gates: dict[int, Floats]) -> sparse.csr_array:
+    """One row per value of each gate, marking the table rows that have it."""
+    blocks = []
+    for gate, values in gates.items():
+        rows = np.flatnonzero(np.isfinite(codes[:, gate]))
+        places = np.searchsorted(values, codes[rows, gate]), rows
+        blocks.append(sparse.csr_array((np.ones(len(rows)), places), (len(values), len(codes))))
+    return sparse.vstack(blocks, format="csr")
+
+
+def _depends(position: int, on: int, needs: dict[int, set[int]]) -> bool:
+    return position == on or any(_depends(read, on, needs) for read in needs.get(position, ()))
+
+
+def _groups(
+    gate: int, column: Column, values: Floats, sizes: Floats, recorded: Floats, fewest: float
+) -> Iterator[Group]:
+    if not recorded.any():
+        return
+    name = quote_name(column.name)
+    if column.kind in ("binary", "nominal"):
+        rate = recorded.sum() / (sizes[recorded > 0].sum() + 1)
+        surprise = -sizes * math.log1p(-rate) * (recorded == 0)
+        empty = (surprise > -math.log(FALSE_ALARM)) & (sizes >= fewest)
+        if empty.any():
+            labels = _literals(column, values[empty])
+            rest = f"!= {labels[0]}" if len(labels) == 1 else f"not in [{', '.join(labels)}]"
+            yield Group(gate, values[empty], f"{name} {rest}", surprise[empty].sum())
+        return
+    # A group at one end of a scale, such as children. Its edge must be sharp: gaps that only grow
+    # commoner along the scale are ordinary ones, so the rate is that of the rows just inside.
+    for order, comparison in ((slice(None), ">"), (slice(None, None, -1), "<")):
+        edge = int(np.argmax(recorded[order] > 0))
+        size = sizes[order][:edge].sum()
+        if size < fewest:
+            continue
+        reach = int(np.searchsorted(sizes[order][edge:].cumsum(), min(size, 50))) + 1
+        inside = slice(edge, edge + reach)
+        rate = recorded[order][inside].sum() / (sizes[order][inside].sum() + 1)
+        last = _literals(column, values[order][edge - 1 : edge])[0]
+        condition = f"{name} {comparison} {last}"
+        yield Group(gate, values[order][:edge], condition, -size * math.log1p(-rate))
+
+
+def _literals(column: Column, codes: Floats) -> list[str]:
+    texts = as_text(column, column.decode(codes))
+    quoted = column.kind == "date" or (column.is_label and column.level_numbers is None)
+    padded = any(text.startswith("0") and text.isdigit() and len(text) > 1 for text in texts)
+    return [json.dumps(text, ensure_ascii=False) for text in texts] if quoted or padded else texts

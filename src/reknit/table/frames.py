@@ -1,0 +1,111 @@
+"""Take any kind of table in, and give the same kind back with only chosen cells changed."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from reknit.arrays import Ints
+from reknit.errors import ReknitError, listing
+from reknit.table.column import Column
+from reknit.table.insertion import insert
+from reknit.table.limits import MAX_COLUMNS
+
+Table = Any  # a pandas or polars DataFrame, or a two-dimensional array
+
+
+class Fill(NamedTuple):
+    """New values for some rows of one column."""
+
+    column: Column
+    rows: Ints
+    values: "pd.Index[Any]"
+
+
+def is_polars(table: Table) -> bool:
+    return "polars" in sys.modules and isinstance(table, sys.modules["polars"].DataFrame)
+
+
+def has_names(table: Table) -> bool:
+    return isinstance(table, pd.DataFrame) or is_polars(table)
+
+
+def as_frame(table: Table) -> pd.DataFrame:
+    """A pandas view of `table` with text names. An array's columns are x0, x1 and so on."""
+    if is_polars(table):
+        frame: pd.DataFrame = table.to_pandas(use_pyarrow_extension_array=True)
+        for name, dtype in table.schema.items():
+            if isinstance(dtype, sys.modules["polars"].Enum | sys.modules["polars"].Categorical):
+                frame[name] = table[name].to_pandas()
+    elif isinstance(table, pd.DataFrame):
+        frame = table.set_axis([str(name) for name in table.columns], axis=1)
+    else:
+        array = _as_array(table)
+        frame = pd.DataFrame(array, dtype=object if array.dtype.kind == "U" else array.dtype)
+        frame.columns = pd.Index([f"x{position}" for position in range(array.shape[1])])
+    if frame.shape[1] > MAX_COLUMNS:
+        raise ReknitError(
+            f"The table has {frame.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. Keep the "
+            "columns that your analysis uses, and those that help to predict them."
+        )
+    if twice := [name for name, count in Counter(frame.columns).items() if count > 1]:
+        raise ReknitError(f"More than one column is named {listing(twice)}. Rename them.")
+    if complex_names := [name for name, dtype in frame.dtypes.items() if dtype.kind == "c"]:
+        raise ReknitError(f"Complex data not supported, as in {listing(complex_names)}. Drop it.")
+    return frame
+
+
+def _as_array(table: Table) -> np.ndarray[Any, Any]:
+    if sparse.issparse(table):
+        raise ReknitError("A sparse matrix is not supported. Pass its dense form, `.toarray()`.")
+    if isinstance(table, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(table), np.nan, table.data)
+    array = np.asarray(table)
+    if isinstance(table, list | tuple) and array.dtype.kind in "US":
+        array = np.asarray(table, dtype=object)
+    if array.ndim != 2:
+        raise ReknitError(
+            f"Expected a pandas or polars DataFrame or a 2D array, but got {type(table).__name__}. "
+            "Reshape your data to rows and columns, or open a file with reknit.read."
+        )
+    return array
+
+
+def with_fills(table: Table, frame: pd.DataFrame, fills: Mapping[str, Fill]) -> Table:
+    """A copy of `table`, whose view is `frame`, with `fills` inserted."""
+    positions = {name: position for position, name in enumerate(frame.columns)}
+    if is_polars(table):
+        return table.with_columns(
+            _polars_series(table.to_series(positions[name]), frame[name], fill)
+            for name, fill in fills.items()
+        )
+    changed = {name: insert(frame[name], *fill) for name, fill in fills.items()}
+    if isinstance(table, pd.DataFrame):
+        filled = table.copy()
+        for name, series in changed.items():
+            filled.isetitem(positions[name], series.set_axis(table.index))  # type: ignore[arg-type]
+        return filled
+    array = np.array(_as_array(table))
+    for name, series in changed.items():
+        values = series.to_numpy()
+        if values.dtype != array.dtype:
+            text = array.dtype.kind == "U"
+            array = array.astype(np.result_type(array, values.astype(str) if text else values))
+        array[:, positions[name]] = values
+    return array
+
+
+def _polars_series(original: Any, view: "pd.Series[Any]", fill: Fill) -> Any:
+    import polars
+
+    filled = polars.from_pandas(insert(view, *fill)).alias(original.name)
+    widened = original.dtype.is_integer() and filled.dtype.is_float()
+    kept = filled.cast(original.dtype, strict=False)
+    fits = (
+        not widened and original.dtype != polars.Null and kept.null_count() == filled.null_count()
+    )
+    return kept if fits else filled

@@ -1,0 +1,81 @@
+"""Recognise columns that name or describe one patient. They never reach a model."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from reknit.arrays import Floats
+
+_KEY_WORDS = {"id", "ids", "identifier", "uid", "uuid", "guid", "mrn", "ssn", "seqn", "nhs"}
+_KEY_NAME = re.compile(
+    r"(u?subj(ect)?|pat(ient)?|pt|participant|person|record|case|study|encounter|visit|accession"
+    r"|hospital|medicalrecord|p)(id|no|nr|num|number|code)"
+)
+_CONTACT_WORDS = {
+    *("phone", "telephone", "tel", "mobile", "fax", "email", "mail", "address", "street"),
+    *("surname", "forename", "firstname", "lastname", "fullname", "initials", "postcode", "zip"),
+}
+_PERSON_WORDS = {"patient", "subject", "participant", "person", "pt", "record"}
+_NAME_WORDS = _PERSON_WORDS | {"first", "last", "full", "given", "family", "middle", "contact"}
+_NOTE_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks", "narrative", "text"}
+_PLACE_WORDS = {"site", "hospital", "centre", "center", "clinic", "ward", "arm", "group", "visit"}
+_CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|\(?\+?\d{3}\)?[ -]\d{3}[ -]\d{4}|\d{3}-\d\d-\d{4}")
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+
+
+def names_a_key(name: str) -> bool:
+    words = _words(name)
+    joined = re.sub(r"[^a-z]", "", name.lower())
+    return bool(words & _KEY_WORDS or _KEY_NAME.fullmatch(joined) or joined in _PERSON_WORDS)
+
+
+def _keys_patients(name: str, n_distinct: int, n_cells: int) -> bool:
+    """A key with few values, such as `site_id`, is a useful label unless it is a patient's."""
+    words = _words(name)
+    if not names_a_key(name):
+        return False
+    personal = words & (_PERSON_WORDS | _KEY_WORDS - {"id"}) or words == {"id"}
+    return bool(
+        personal or n_distinct > n_cells / 2 or (n_distinct > 30 and not words & _PLACE_WORDS)
+    )
+
+
+def identifying_numbers(name: str, numbers: Floats, counts: Any) -> str | None:
+    """Why these distinct numbers are an identifier, or None where they are measurements."""
+    if (numbers != np.round(numbers)).any() or len(numbers) < 3:
+        return None
+    if _keys_patients(name, len(numbers), counts.sum()) or _words(name) & _CONTACT_WORDS:
+        return "its name marks an identifier"
+    if len(numbers) >= 50 and counts.max() == 1:
+        # Measurements that fill half of their range would repeat.
+        if np.ptp(numbers) < 2 * len(numbers):
+            return "a different serial number in each row"
+        if numbers.min() >= 1e6 and numbers.max() < 10 ** (np.floor(np.log10(numbers.min())) + 1):
+            return "a different number of the same length in each row"
+    return None
+
+
+def identifying_text(name: str, labels: Counter[str]) -> tuple[str, str] | None:
+    """The kind and reason where these cells are identifiers or free text, and None for labels."""
+    n_cells, words = labels.total(), _words(name)
+    n_words = sum(len(label.split()) for label in labels) / len(labels)
+    if any(_CONTACT.fullmatch(label) for label in labels):
+        return "identifier", "contact details"
+    personal_name = "name" in words and (words & _NAME_WORDS or len(words) == 1)
+    answers = set(labels) <= {"yes", "no", "y", "n", "true", "false", "0", "1"}
+    named = personal_name or words & _CONTACT_WORDS or _keys_patients(name, len(labels), n_cells)
+    if named and not answers:
+        return "identifier", "its name marks an identifier"
+    n_single = sum(count == 1 for count in labels.values())
+    if words & _NOTE_WORDS and not answers:
+        return "text", "its name marks free text"
+    if n_single > len(labels) / 2 and (n_words >= 4 or (n_words >= 1.5 and len(labels) > 30)):
+        return "text", "phrases, most of which occur once"
+    if len(labels) > 10 and n_single > 0.8 * n_cells:
+        return "identifier", "a different value in nearly every row"
+    return None

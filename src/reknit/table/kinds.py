@@ -1,0 +1,265 @@
+"""Decide each column's kind from its cells, its name and what the schema declares."""
+
+import datetime
+import math
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Ints
+from reknit.errors import ReknitError
+from reknit.table import clock, spelling
+from reknit.table.column import Column, as_floats, distinct_cells, holds_numbers
+from reknit.table.identifiers import identifying_numbers, identifying_text
+from reknit.table.limits import MAX_CELL_CHARACTERS, MAX_LEVELS
+from reknit.table.schema import CLOCK_KINDS, LEVEL_KINDS, NUMBER_KINDS, PASSED_KINDS, ColumnSchema
+from reknit.table.spelling import Level
+
+MOST_GRADES = 10
+MOST_DECIMALS = 9
+CLEAR_MAJORITY = 0.8  # of the cells, for a column with stray words to count as numbers or dates
+DECLARED = "declared"
+
+_SCALES = (
+    ("0", "i", "ii", "iii", "iv", "v", "vi"),
+    ("none", "absent", "minimal", "mild", "moderate", "severe", "very severe"),
+    ("very low", "low", "medium", "high", "very high"),
+    ("never", "rarely", "sometimes", "often", "always"),
+    ("very poor", "poor", "fair", "good", "very good", "excellent"),
+    ("strongly disagree", "disagree", "neutral", "agree", "strongly agree"),
+)
+
+
+def infer_column(name: str, series: "pd.Series[Any]", entry: ColumnSchema) -> Column:
+    """Describe one column. `entry` overrides whatever it sets."""
+    cells, counts = _recorded_cells(name, series, entry)
+    kind, reason = (
+        (entry.kind, DECLARED) if entry.kind else _kind(name, series, cells, counts, entry)
+    )
+    column = Column(
+        name,
+        kind,
+        reason,
+        entry.role,
+        missing=tuple(entry.missing),
+        not_applicable=tuple(entry.not_applicable),
+    )
+    if kind in (*PASSED_KINDS, "empty"):
+        return column
+    if kind in (*LEVEL_KINDS, "constant"):
+        column = replace(column, levels=_levels(column, series, cells, counts, entry))
+        if not column.levels:
+            return replace(column, kind="empty", reason="no value is recorded")
+    column = _bounded(column, entry)
+    codes = column.encode(series)
+    codes = codes[np.isfinite(codes)]
+    if len(codes) < counts.sum() / 2 and entry.role != "ignore":
+        raise ReknitError(
+            f"Column {name!r} is declared {kind}, but most of its cells are not"
+            f"{' among its levels' if column.levels else ''}. Correct the schema's entry."
+        )
+    codes = codes[~column.outside(codes)]
+    if not len(codes) and not entry.equals:
+        return replace(column, kind="empty", levels=(), reason="no usable value is recorded")
+    if not column.is_label:
+        column = replace(column, step=_step(kind, codes, entry, series.dtype == np.float32))
+    if column.step and column.outside(column.snap(np.array([column.least]).clip(-1e300))).any():
+        raise ReknitError(f"Column {name!r} can hold no value between its min and max. Widen them.")
+    return replace(column, seen=_rough_range(codes))
+
+
+def _recorded_cells(
+    name: str, series: "pd.Series[Any]", entry: ColumnSchema
+) -> tuple["pd.Index[Any]", Ints]:
+    """The distinct cells that are not gaps, and how often each occurs."""
+    positions, cells = distinct_cells(series)
+    counts = np.bincount(positions[positions >= 0], minlength=len(cells))
+    kept = np.ones(len(cells), dtype=bool)
+    if holds_numbers(cells):
+        kept &= ~np.isnan(as_floats(cells))
+    elif cells.dtype.kind not in "mM":
+        if any(isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS for cell in cells):
+            raise ReknitError(
+                f"Column {name!r} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, the "
+                "limit. Look for an unclosed quote, or remove the column."
+            )
+        kept &= [not spelling.is_label_gap(cell) for cell in cells]
+    if coded := {spelling.loose_key(code) for code in (*entry.missing, *entry.not_applicable)}:
+        kept &= [spelling.loose_key(cell) not in coded for cell in cells]
+    return cells[kept], counts[kept]
+
+
+def _kind(
+    name: str, series: "pd.Series[Any]", cells: "pd.Index[Any]", counts: Ints, entry: ColumnSchema
+) -> tuple[str, str]:
+    if entry.levels:
+        return "binary" if len(entry.levels) == 2 else "nominal", "its levels are declared"
+    if entry.equals and (len(cells) < 3 or holds_numbers(cells)):
+        return "continuous", "computed from other columns"
+    if not len(cells):
+        return "empty", "no value is recorded"
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered and len(cells) > 2:
+        return "ordinal", "an ordered categorical"
+    if cells.dtype.kind == "m" or isinstance(cells[0], datetime.timedelta):
+        return "duration", "lengths of time"
+    if cells.dtype.kind == "M":
+        return "date", "dates"
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _label_kind(name, cells, counts)
+    if holds_numbers(cells):
+        return _number_kind(name, as_floats(cells), counts, entry)
+    if any(isinstance(cell, list | dict | bytes | np.ndarray) for cell in series.dropna()[:100]):
+        return "text", "nested or binary values"
+    present = np.array([not spelling.is_number_gap(cell) for cell in cells])
+    needed = max(CLEAR_MAJORITY * counts[present].sum(), 1)
+    for kind, test in (("date", spelling.is_date), ("time", spelling.is_time)):
+        if counts[[test(cell) for cell in cells]].sum() >= needed:
+            return kind, f"{kind}s"
+    numbers = np.array([spelling.as_measurement(cell) for cell in cells], dtype=float)
+    parsed = ~np.isnan(numbers)
+    coded = any(spelling.is_padded_code(c) or isinstance(c, bool | np.bool_) for c in cells)
+    # Among a few grades, a word such as "3+" is a further grade and not a stray note.
+    graded = (
+        len(cells) <= MOST_GRADES and (present & ~parsed).any() and counts.sum() > 3 * len(cells)
+    )
+    if counts[parsed].sum() >= needed and not coded and not graded:
+        distinct, positions = np.unique(numbers[parsed], return_inverse=True)
+        kind, reason = _number_kind(name, distinct, np.bincount(positions, counts[parsed]), entry)
+        censored = any(spelling.as_number(cell) is None for cell in cells[parsed])
+        return ("continuous", "numbers, some beyond a limit") if censored else (kind, reason)
+    return _label_kind(name, cells, counts)
+
+
+def _number_kind(name: str, numbers: Floats, counts: Any, entry: ColumnSchema) -> tuple[str, str]:
+    if reason := identifying_numbers(name, numbers, counts):
+        return "identifier", reason
+    if entry.decimals:
+        return "continuous", "its decimals are declared"
+    if len(numbers) == 1:
+        return "constant", "one value only"
+    if len(numbers) == 2:
+        return "binary", "two distinct values"
+    if (numbers != np.round(numbers)).any():
+        return "continuous", "numbers with decimals"
+    if len(numbers) <= MOST_GRADES and counts.sum() >= 2 * len(numbers):
+        return "ordinal", f"{len(numbers)} distinct whole numbers"
+    return "whole", "whole numbers"
+
+
+def _label_kind(name: str, cells: "pd.Index[Any]", counts: Ints) -> tuple[str, str]:
+    labels: Counter[str] = Counter()
+    for cell, count in zip(cells, counts.tolist(), strict=True):
+        labels[spelling.loose_key(cell)] += count
+    if verdict := identifying_text(name, labels):
+        return verdict
+    if len(labels) == 1:
+        return "constant", "one value only"
+    if len(labels) == 2:
+        return "binary", "two labels"
+    if _scale(list(labels)):
+        return "ordinal", f"{len(labels)} grades of a known scale"
+    return "nominal", f"{len(labels):,} labels"
+
+
+def _scale(keys: list[str]) -> tuple[str, ...] | None:
+    return next(
+        (scale for scale in _SCALES if {key.casefold() for key in keys} <= set(scale)), None
+    )
+
+
+def _natural_order(key: str) -> tuple[Any, ...]:
+    number = spelling.as_number(key)
+    if number is not None:
+        return (0, number, key)
+    return (1, re.sub(r"\d+", lambda digits: digits[0].zfill(12), key.casefold()), key)
+
+
+def _levels(
+    column: Column,
+    series: "pd.Series[Any]",
+    cells: "pd.Index[Any]",
+    counts: Ints,
+    entry: ColumnSchema,
+) -> tuple[Level, ...]:
+    """The levels in order, each in the spelling that the column uses most."""
+    if max(len(cells), len(entry.levels or ())) > MAX_LEVELS:
+        raise ReknitError(
+            f"Column {column.name!r} has more than {MAX_LEVELS:,} levels, the limit. Group them, or "
+            'declare kind = "identifier" for it in a schema.'
+        )
+    commonest = [cells[position] for position in np.argsort(counts, kind="stable")]
+    exact = {spelling.exact_key(cell): spelling.as_level(cell) for cell in commonest}
+    loose = {spelling.loose_key(cell): spelling.as_level(cell) for cell in commonest}
+    if entry.levels:
+        coded = {spelling.loose_key(code) for code in (*entry.missing, *entry.not_applicable)}
+        levels = tuple(
+            exact.get(spelling.exact_key(level), level)
+            for level in entry.levels
+            if spelling.loose_key(level) not in coded
+        )
+    else:
+        numbers = {key: cell for key, cell in loose.items() if spelling.as_number(key) is not None}
+        if numbers and all(key in numbers or spelling.is_number_gap(key) for key in loose):
+            loose = numbers
+        order = sorted(loose, key=_natural_order)
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            declared = dict.fromkeys(map(spelling.loose_key, series.dtype.categories))
+            order = [key for key in declared if key in loose]
+        elif scale := _scale(order):
+            order.sort(key=lambda key: scale.index(key.casefold()))
+        levels = tuple(loose[key] for key in order)
+    if column.kind == "binary" and len(levels) > 2:
+        raise ReknitError(
+            f"Column {column.name!r} is declared binary, but has {len(levels)} levels. Declare it "
+            "nominal or ordinal, or list its missing-value codes under `missing`."
+        )
+    return levels
+
+
+def _bounded(column: Column, entry: ColumnSchema) -> Column:
+    def code(bound: float | str | None, default: float, side: Any) -> float:
+        if bound is None:
+            return default
+        if column.is_label and column.level_numbers is not None and not isinstance(bound, str):
+            return float(np.searchsorted(column.level_numbers, bound, side) - (side == "right"))
+        if math.isnan(found := column.encode_constant(bound)):
+            raise ReknitError(
+                f"The bound {bound!r} does not suit column {column.name!r}, which is "
+                f'{column.kind}. Give a number, a level, or a date such as "2020-01-31".'
+            )
+        return found
+
+    least, most = code(entry.min, -math.inf, "left"), code(entry.max, math.inf, "right")
+    column = replace(column, least=least, most=most)
+    if least > most or (column.allowed is not None and not len(column.allowed)):
+        raise ReknitError(f"Column {column.name!r} can hold no value between its min and max.")
+    return column
+
+
+def _step(kind: str, codes: Floats, entry: ColumnSchema, single_precision: bool) -> float:
+    """The resolution that the column was recorded at."""
+    if kind in CLOCK_KINDS:
+        return clock.resolution(kind, codes)
+    if kind in NUMBER_KINDS and (kind == "whole" or entry.decimals is not None):
+        return 1.0 if kind == "whole" else 10.0 ** -(entry.decimals or 0)
+    sample = codes[:: max(1, len(codes) // 50_000)]
+    # Statistical packages often keep single-precision numbers in double-precision columns.
+    single_precision |= bool((sample.clip(-1e38, 1e38).astype(np.float32) == sample).all())
+    tolerance = np.abs(sample) * (1.2e-7 if single_precision else 1e-13)
+    for decimals in range(MOST_DECIMALS + 1 if len(sample) else 0):
+        if (np.abs(np.round(sample, decimals) - sample) <= tolerance).all():
+            return 10.0**-decimals
+    return 0.0
+
+
+def _rough_range(codes: Floats) -> tuple[float, float]:
+    """The observed range, rounded outwards so that it is no patient's own value."""
+    if not len(codes):
+        return 0.0, 0.0
+    least, most = float(codes.min()), float(codes.max())
+    grain = 10.0 ** math.floor(math.log10((most - least or abs(most) or 1) / 20))
+    return math.floor(least / grain) * grain, math.ceil(most / grain) * grain

@@ -1,0 +1,8 @@
+"""Stated limits, each well above real use. Input past one is refused before any training."""
+
+MAX_COLUMNS = 5_000
+MAX_LEVELS = 20_000
+MAX_CELL_CHARACTERS = 100_000
+MAX_EXPRESSION_CHARACTERS = 5_000
+MAX_EXPRESSION_DEPTH = 200
+MAX_IMPUTATIONS = 1_000

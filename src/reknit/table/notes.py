@@ -1,0 +1,41 @@
+"""What a file says about its table beyond the cells. It travels in the frame's `attrs`."""
+
+from typing import Any
+
+import pandas as pd
+
+ATTRS_KEY = "reknit"
+
+
+class FileNotes(dict[str, Any]):
+    """Set by `reknit.read`.
+
+    It is an empty dict to pandas, which copies `attrs` at every step and writes them into Parquet
+    files, so nothing here is copied or leaves with a frame that the user saves by other means.
+
+    Attributes
+    ----------
+    columns
+        Schema entries that the file implies, by column. The user's schema overrides them.
+    codes
+        By column, the text of each gap that had any (`.a`, `999`, `??`), indexed by row label.
+    source
+        Whatever `reknit.write` needs to give the file back as it came.
+    """
+
+    def __init__(
+        self,
+        columns: dict[str, dict[str, Any]] | None = None,
+        codes: "dict[str, pd.Series[str]] | None" = None,
+        source: Any = None,
+    ) -> None:
+        super().__init__()
+        self.columns, self.codes, self.source = columns or {}, codes or {}, source
+
+    def __deepcopy__(self, memo: object) -> "FileNotes":
+        return self
+
+
+def notes_of(frame: pd.DataFrame) -> FileNotes:
+    notes = frame.attrs.get(ATTRS_KEY)
+    return notes if isinstance(notes, FileNotes) else FileNotes()

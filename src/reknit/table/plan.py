@@ -1,0 +1,142 @@
+"""Every decision about a table, kept as data: the columns' kinds, the rules and the structure."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Mask
+from reknit.errors import ReknitError, listing, nearest
+from reknit.table import spelling
+from reknit.table.applicability import infer_conditions
+from reknit.table.column import Column, distinct_cells
+from reknit.table.kinds import infer_column
+from reknit.table.notes import notes_of
+from reknit.table.rules import Rules
+from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
+from reknit.table.suspects import suspect_codes
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one kind of table is read and filled. It holds no rows."""
+
+    columns: tuple[Column, ...]
+    constraints: tuple[str, ...] = ()
+    equals: dict[str, str] = field(default_factory=dict)
+    applies_if: dict[str, str] = field(default_factory=dict)
+    inferred: tuple[str, ...] = ()  # the columns whose `applies_if` came from the data
+    group: str | None = None
+
+    @classmethod
+    def infer(cls, frame: pd.DataFrame, schema: Schema) -> "Plan":
+        """Decide everything that `schema` leaves open."""
+        entries = _entries(frame, schema)
+        plan = cls(
+            tuple(infer_column(name, frame[name], entry) for name, entry in entries.items()),
+            tuple(schema.constraints),
+            {name: entry.equals for name, entry in entries.items() if entry.equals},
+            {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
+            group=schema.group,
+        )
+        codes = plan.encode(frame)
+        undeclared = [
+            position
+            for position, entry in enumerate(entries.values())
+            if plan.fillable[position]
+            and not (entry.applies_if or entry.equals or entry.fill_anyway)
+        ]
+        found = infer_conditions(plan.columns, codes, undeclared, plan.rules.needs)
+        return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.columns, self.constraints, self.equals, self.applies_if, self.inferred)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def fillable(self) -> Mask:
+        """Per column, whether its gaps are there to be filled."""
+        unfilled = (*PASSED_KINDS, "empty")
+        return np.array([c.role == "fill" and c.kind not in unfilled for c in self.columns])
+
+    def encode(self, frame: pd.DataFrame) -> Floats:
+        """The (n_rows, n_columns) codes of a table with these columns, in any order."""
+        absent = [name for name in self.names if name not in frame.columns]
+        unknown = frame.columns.difference(self.names, sort=False)
+        if absent or len(unknown):
+            problems = [f"lacks {listing(absent)}"] if absent else []
+            problems += [f"has the new {listing(unknown)}"] if len(unknown) else []
+            raise ReknitError(
+                f"The columns differ from those at fit: this table {' and '.join(problems)}. Give "
+                "it the same columns, in any order (an empty one will do), or fit again."
+            )
+        codes = np.empty(frame.shape, order="F")
+        for position, column in enumerate(self.columns):
+            codes[:, position] = column.encode(frame[column.name])
+        return codes
+
+    def declined(self, frame: pd.DataFrame) -> Mask:
+        """Cells that hold, or held in their file, a code that means "does not apply"."""
+        declined = np.zeros(frame.shape, dtype=bool, order="F")
+        file_codes = notes_of(frame).codes
+        for position, column in enumerate(self.columns):
+            if not (meanings := {spelling.loose_key(code) for code in column.not_applicable}):
+                continue
+            places, cells = distinct_cells(frame[column.name])
+            matches = [spelling.loose_key(cell) in meanings for cell in cells]
+            declined[:, position] = np.append(matches, False)[places]
+            if (original := file_codes.get(column.name)) is not None:
+                rows = original.index[original.map(spelling.loose_key).isin(meanings)]
+                declined[:, position] |= frame.index.isin(rows) & (places < 0)
+        return declined
+
+    def describe(self, codes: Floats) -> pd.DataFrame:
+        """One row per column: kind, role, gaps, the reasons, and likely missing-value codes."""
+        rows = [
+            {
+                "kind": column.kind,
+                "role": column.role,
+                "gaps": int(np.isnan(own).sum()),
+                "reason": column.reason,
+                "applies_if": self.applies_if.get(column.name, ""),
+                "inferred": column.name in self.inferred,
+                "equals": self.equals.get(column.name, ""),
+                "suspects": suspect_codes(column, own),
+            }
+            for column, own in zip(self.columns, codes.T, strict=True)
+        ]
+        return pd.DataFrame(rows, index=pd.Index(self.names, name="column"))
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, entries: dict[str, Any]) -> "Plan":
+        def frozen(mapping: dict[str, Any]) -> dict[str, Any]:
+            return {k: tuple(v) if isinstance(v, list) else v for k, v in mapping.items()}
+
+        columns = tuple(Column(**frozen(column)) for column in entries["columns"])
+        return cls(**(frozen(entries) | {"columns": columns}))
+
+
+def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
+    """Each column's schema entry, over what its file implies."""
+    for name in (*schema.columns, *([schema.group] if schema.group else [])):
+        if name not in frame.columns:
+            raise ReknitError(
+                f"The schema names {name!r}, which is not a column. {nearest(name, frame.columns)}"
+            )
+    implied = notes_of(frame).columns
+    entries = {
+        name: schema.columns.get(name, ColumnSchema()).over(implied.get(name, {}))
+        for name in frame.columns
+    }
+    if schema.group:
+        entries[schema.group] = replace(entries[schema.group], kind="identifier", levels=None)
+    return entries

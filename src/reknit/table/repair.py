@@ -1,0 +1,146 @@
+"""Move filled values as little as possible until their row obeys every rule.
+
+The search knows nothing about the form of a rule: it tries values for one filled cell at a time,
+and keeps the move that most reduces the violation, or among equals strays least from the proposal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reknit.arrays import Floats, Mask
+from reknit.table.column import Column
+from reknit.table.rules import Rules
+
+MOST_MOVES = 40
+RESTARTS = 12
+CANDIDATE_CELLS = 2_000_000  # bounds the memory of one move
+_STRIDES = np.unique(np.round(2 ** np.arange(0, 24, 0.75)))
+
+
+class Repaired(NamedTuple):
+    codes: Floats
+    skipped: Mask  # gaps that do not apply
+    conflicted: Mask  # gaps for which no value obeys the rules
+
+
+def violation(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Floats:
+    """Per row, how far the rules that touch a filled cell are from holding."""
+    codes, _ = rules.settle(proposed, open_cells, rounding)
+    total = np.zeros(len(codes))
+    for check in rules.checks(codes, rounding):
+        # Squared, so that a chain such as a < b < c has no flat stretch.
+        total += np.minimum(check.violation, 1e100) ** 2 * open_cells[:, check.columns].any(1)
+    return total
+
+
+def enforce(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Repaired:
+    """Make the `open_cells` of `proposed` valid and consistent with the rest of their rows."""
+    conflicted = np.zeros_like(open_cells)
+    if not (rules.constraints or rules.order):
+        return Repaired(proposed, conflicted, conflicted)
+    proposed = proposed.copy()
+    broken = np.flatnonzero(violation(rules, proposed, open_cells, rounding))
+    chunk = max(1, CANDIDATE_CELLS // (2 * len(_STRIDES) * proposed.shape[1]))
+    for start in range(0, len(broken), chunk):
+        rows = broken[start : start + chunk]
+        proposed[rows] = _search(rules, proposed[rows], open_cells[rows], rounding)
+    while True:
+        usable = open_cells & ~conflicted
+        codes, skipped = rules.settle(np.where(conflicted, np.nan, proposed), usable, rounding)
+        filled = usable & ~np.isnan(codes)
+        unmet = np.zeros_like(conflicted)
+        for check in rules.checks(codes) if len(broken) else ():
+            unmet[:, check.columns] |= (check.violation > 0)[:, None] & filled[:, check.columns]
+        if not unmet.any():
+            return Repaired(codes, skipped, conflicted)
+        conflicted |= unmet
+
+
+def _search(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Floats:
+    touched = rules.sources([p for check in rules.checks(proposed[:0]) for p in check.columns])
+    free = [position for position in sorted(touched) if position not in rules.equals]
+    best, remaining = _descend(rules, proposed, proposed, open_cells, free, rounding)
+    movable = (open_cells & ~np.isnan(proposed))[:, free].sum(1)
+    # Two cells may have to move together, as weight and height do to give a recorded BMI.
+    for attempt in range(RESTARTS):
+        rows = np.flatnonzero((remaining > 0) & (movable > 1))
+        if not len(rows):
+            break
+        start = proposed[rows].copy()
+        for position in free:
+            column, gaps = rules.columns[position], open_cells[rows, position]
+            kick = np.random.default_rng([attempt, position]).normal() * (attempt + 1) / 30
+            moved = start[gaps, position] + kick * _width(column)
+            start[gaps, position] = column.snap(moved.clip(*_natural_range(column)), rounding)
+        found, left = _descend(rules, start, start, open_cells[rows], free, rounding)
+        better = left < remaining[rows]
+        best[rows[better]], remaining[rows[better]] = found[better], left[better]
+    return best
+
+
+def _descend(
+    rules: Rules, start: Floats, proposed: Floats, open_cells: Mask, free: list[int], rounding: bool
+) -> tuple[Floats, Floats]:
+    current = start.copy()
+    remaining = violation(rules, current, open_cells, rounding)
+    active = np.ones(len(current), dtype=bool)
+    for _ in range(MOST_MOVES):
+        before = current.copy()
+        least, cheapest = remaining.copy(), np.zeros(len(current))
+        for position in free:
+            rows = np.flatnonzero(active & open_cells[:, position] & ~np.isnan(before[:, position]))
+            if not len(rows):
+                continue
+            column = rules.columns[position]
+            values = _candidates(column, before[rows, position], rounding)
+            trials = np.repeat(before[rows], values.shape[1], axis=0)
+            trials[:, position] = values.ravel()
+            cells = np.repeat(open_cells[rows], values.shape[1], axis=0)
+            left = violation(rules, trials, cells, rounding).reshape(values.shape)
+            anchor = proposed[rows, position, None]
+            cost = _cost(column, values, anchor) - _cost(
+                column, before[rows, position, None], anchor
+            )
+            choice = np.arange(len(rows)), np.lexsort((cost, left))[:, 0]
+            left, cost = left[choice], cost[choice]
+            wins = (left < least[rows]) | ((left == least[rows]) & (cost < cheapest[rows] - 1e-9))
+            won = rows[wins]
+            current[won] = before[won]
+            current[won, position] = values[choice][wins]
+            least[won], cheapest[won] = left[wins], cost[wins]
+        active, remaining = (least < remaining) | (cheapest < 0), least
+        if not active.any():
+            break
+    return current, remaining
+
+
+def _width(column: Column) -> float:
+    return column.seen[1] - column.seen[0] or 1.0
+
+
+def _natural_range(column: Column) -> tuple[float, float]:
+    """A quantity that was never negative, nor declared to be, stays so."""
+    unsigned = column.seen[0] >= 0 and column.least == -np.inf and column.kind != "date"
+    return (0.0 if unsigned else -np.inf), np.inf
+
+
+def _candidates(column: Column, values: Floats, rounding: bool) -> Floats:
+    """(n_rows, n_candidates) values to try: every level, or strides of all sizes both ways."""
+    if column.allowed is not None and (rounding or column.is_label):
+        return np.tile(column.allowed[:500], (len(values), 1))
+    if rounding and column.step and _width(column) / column.step < _STRIDES[-1]:
+        strides = _STRIDES * column.step
+    else:
+        strides = _width(column) * 2.0 ** np.arange(2, -44, -1.25)
+        strides = np.append(strides, column.step)
+    moved = values[:, None] + np.concatenate([strides, -strides])
+    return column.snap(moved.clip(*_natural_range(column)), rounding)
+
+
+def _cost(column: Column, values: Floats, anchor: Floats) -> Floats:
+    """Distance from the proposal, with a heavy charge for leaving the observed range."""
+    if column.kind == "nominal":
+        return np.asarray(values != anchor, dtype=float)
+    beyond = np.abs(values - values.clip(*column.seen))
+    return np.asarray((np.abs(values - anchor) + 10 * beyond) / _width(column))

@@ -1,0 +1,20 @@
+"""A set of columns that repeats over related positions, such as the sites of a mouth's teeth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reknit.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Every position has the same slots. A column fills one slot of one position."""
+
+    columns: Ints  # (n_positions, n_slots): the column in each slot, or -1
+    neighbours: Ints  # (n_positions, n_relations): the related position, or -1
+    sorts: Ints  # (n_positions,): positions of one sort resemble each other
+
+    def renumbered(self, new_positions: Ints) -> "Repeats":
+        """The same structure after column c has moved to `new_positions[c]` (-1 drops it)."""
+        return Repeats(np.append(new_positions, -1)[self.columns], self.neighbours, self.sorts)

@@ -1,0 +1,140 @@
+"""The rules that filled values obey: bounds, derived columns, skip logic and constraints."""
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.errors import ReknitError, listing
+from reknit.table.column import Column
+from reknit.table.expressions import TOLERANCE, Expression
+
+
+class Check(NamedTuple):
+    """One rule's verdict on each row."""
+
+    rule: str
+    columns: list[int]
+    violation: Floats  # 0 where the rule holds or a gap leaves it undecided
+
+
+class Rules:
+    """Rules over `columns`. `inferred` names the columns whose `applies_if` came from the data."""
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        constraints: Sequence[str],
+        equals: Mapping[str, str],
+        applies_if: Mapping[str, str],
+        inferred: Sequence[str] = (),
+    ) -> None:
+        positions = {column.name: position for position, column in enumerate(columns)}
+        self.columns = columns
+        self.constraints = [Expression(text, columns) for text in constraints]
+        self.equals = {positions[name]: Expression(text, columns) for name, text in equals.items()}
+        self.gates = {positions[n]: Expression(text, columns) for n, text in applies_if.items()}
+        self.inferred = {positions[name] for name in inferred}
+        for condition in (*self.constraints, *self.gates.values()):
+            if not condition.is_condition:
+                raise ReknitError(f"{condition.text!r} is not a condition, such as `dbp < sbp`.")
+        for position in self.equals:
+            if columns[position].is_label and columns[position].level_numbers is None:
+                raise ReknitError(
+                    f"Column {columns[position].name!r} holds labels, and `equals` computes "
+                    "numbers. State the rule as a constraint."
+                )
+        self.needs = {
+            position: {
+                read
+                for rules in (self.equals, self.gates)
+                if position in rules
+                for read in rules[position].reads
+            }
+            for position in self.equals.keys() | self.gates.keys()
+        }
+        try:
+            order = list(graphlib.TopologicalSorter(self.needs).static_order())
+        except graphlib.CycleError as cycle:
+            names = listing(dict.fromkeys(columns[position].name for position in cycle.args[1]))
+            raise ReknitError(
+                f"The `equals` and `applies_if` rules of {names} form a cycle. Remove one of them, "
+                "or state it as a constraint."
+            ) from None
+        self.order = [position for position in order if position in self.needs]
+
+    def depths(self) -> Ints:
+        """Per column, the longest chain of rules that leads to it."""
+        depths = np.zeros(len(self.columns), dtype=np.int64)
+        for position in self.order:
+            depths[position] = 1 + max(depths[list(self.needs[position])], default=0)
+        return depths
+
+    def sources(self, positions: Sequence[int]) -> set[int]:
+        """These columns, and all that they are computed from or gated by."""
+        found = set(positions)
+        for position in reversed(self.order):
+            if position in found:
+                found |= self.needs[position]
+        return found
+
+    def closed(self, position: int, codes: Floats, decided_only: bool = False) -> Mask:
+        """Rows in which a gated column does not apply.
+
+        Where the gate stays empty, a declared rule counts as unmet, as a skipped question closes
+        its follow-ups. An inferred rule only ever speaks for the group in which it was seen.
+        """
+        verdict = self.gates[position].evaluate(codes)
+        lenient = decided_only or position in self.inferred
+        return np.asarray((verdict == 0) if lenient else (verdict == 0) | np.isnan(verdict))
+
+    def settle(self, proposed: Floats, open_cells: Mask, rounding: bool) -> tuple[Floats, Mask]:
+        """Compute derived cells and empty those that do not apply, which are also returned."""
+        codes, skipped = proposed.copy(), np.zeros_like(open_cells)
+        for position in self.order:
+            column, gaps = self.columns[position], open_cells[:, position]
+            if position in self.equals:
+                exact = _as_codes(column, self.equals[position].evaluate(codes))
+                codes[gaps, position] = column.snap(exact[gaps], rounding)
+            if position in self.gates:
+                skipped[:, position] = gaps & self.closed(position, codes)
+                codes[skipped[:, position], position] = np.nan
+        return codes, skipped
+
+    def checks(self, codes: Floats, rounding: bool = True) -> list[Check]:
+        """Judge each rule between columns on settled or observed codes."""
+        checks = [Check(c.text, sorted(c.reads), c.violation(codes)) for c in self.constraints]
+        for position, formula in self.equals.items():
+            column = self.columns[position]
+            exact = _as_codes(column, formula.evaluate(codes))
+            with np.errstate(invalid="ignore"):
+                slack = column.step / 2 * rounding + TOLERANCE + np.abs(exact) * 1e-9
+                excess = np.abs(codes[:, position] - exact) - slack
+                excess = np.where(np.isfinite(excess) & (excess > 0), excess + 1e-6, 0)
+            rule = f"{column.name} equals {formula.text}"
+            checks.append(Check(rule, [position, *sorted(formula.reads)], excess))
+        for position, gate in self.gates.items():
+            # An answer shows that its question applied, so a filled gate must agree.
+            violation = gate.violation(codes) * ~np.isnan(codes[:, position])
+            rule = f"{self.columns[position].name} applies if {gate.text}"
+            checks.append(Check(rule, sorted(gate.reads), violation))
+        return checks
+
+    def broken_by(self, observed: Floats) -> dict[str, int]:
+        """For each declared rule that observed values break, the number of rows."""
+        counts = {check.rule: int((check.violation > 0).sum()) for check in self.checks(observed)}
+        for column, codes in zip(self.columns, observed.T, strict=True):
+            counts[f"{column.name} is within its min and max"] = int(column.outside(codes).sum())
+        return {rule: count for rule, count in counts.items() if count}
+
+
+def _as_codes(column: Column, numbers: Floats) -> Floats:
+    """Numbers on a column's own scale. Between or beyond its levels, codes run on linearly."""
+    if not column.is_label or column.level_numbers is None:
+        return numbers
+    distance = numbers[:, None] - column.level_numbers
+    code = np.nan_to_num(np.abs(distance)).argmin(1)
+    miss = distance[np.arange(len(code)), code]
+    return np.asarray(code + 0.49 * np.tanh(miss))

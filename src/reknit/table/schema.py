@@ -1,0 +1,186 @@
+"""What the user declares about a table. A schema only overrides what was inferred."""
+
+import math
+import os
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from reknit.errors import ReknitError, nearest
+from reknit.table.spelling import Level, exact_key
+
+NUMBER_KINDS = ("continuous", "whole")
+LEVEL_KINDS = ("ordinal", "binary", "nominal")
+CLOCK_KINDS = ("date", "time", "duration")
+PASSED_KINDS = ("identifier", "text")
+KINDS = NUMBER_KINDS + LEVEL_KINDS + CLOCK_KINDS + PASSED_KINDS
+ROLES = ("fill", "predictor", "ignore")
+
+
+def _key(wanted: str, *types: type, default: Any = None, choices: Sequence[str] = ()) -> Any:
+    return field(default=default, metadata={"wanted": wanted, "types": types, "choices": choices})
+
+
+def _build(section: type[Any], entries: Any, where: str) -> Any:
+    """Make a section from a mapping, checking each key against the section's fields."""
+    if isinstance(entries, section):
+        return entries
+    if not isinstance(entries, Mapping):
+        raise ReknitError(f"{where} must be a table of keys and values.")
+    known = {key.name: key.metadata for key in fields(section)}
+    for name, value in entries.items():
+        if name not in known:
+            raise ReknitError(f"{where} has an unknown key {name!r}. {nearest(name, known)}")
+        types, choices = known[name]["types"], known[name]["choices"]
+        misread_flag = isinstance(value, bool) and bool not in types
+        if value is not None and (misread_flag or not isinstance(value, types)):
+            raise ReknitError(f"{where}: {name!r} must be {known[name]['wanted']}.")
+        if choices and value is not None and value not in choices:
+            raise ReknitError(f"{where} has an unknown {name} {value!r}. {nearest(value, choices)}")
+    return section(**{name: value for name, value in entries.items() if value is not None})
+
+
+def _set_entries(section: Any) -> dict[str, Any]:
+    values = {key.name: (getattr(section, key.name), key.default) for key in fields(section)}
+    return {name: value for name, (value, default) in values.items() if value != default}
+
+
+@dataclass(frozen=True)
+class ColumnSchema:
+    """One column's entry. docs/schema.md describes each key."""
+
+    kind: str | None = _key("text", str, choices=KINDS)
+    levels: Sequence[Level] | None = _key("a list", list, tuple)
+    min: float | str | None = _key("a number, or a date in quotes", int, float, str)
+    max: float | str | None = _key("a number, or a date in quotes", int, float, str)
+    decimals: int | None = _key("a whole number", int)
+    missing: Sequence[Level] = _key("a list", list, tuple, default=())
+    not_applicable: Sequence[Level] = _key("a list", list, tuple, default=())
+    applies_if: str | None = _key("an expression in quotes", str)
+    equals: str | None = _key("an expression in quotes", str)
+    role: str = _key("text", str, default="fill", choices=ROLES)
+    fill_anyway: bool = _key("true or false", bool, default=False)
+
+    def check(self, where: str) -> None:
+        for value in (*(self.levels or ()), *self.missing, *self.not_applicable):
+            if not isinstance(value, str | int | float):
+                raise ReknitError(f"{where}: levels and codes must be numbers or quoted text.")
+        if any(isinstance(end, float) and math.isnan(end) for end in (self.min, self.max)):
+            raise ReknitError(f"{where}: min and max must be numbers. Remove one to lift it.")
+        if self.decimals is not None and not 0 <= self.decimals <= 15:
+            raise ReknitError(f"{where}: decimals must be from 0 to 15.")
+        if self.levels is None:
+            return
+        if not self.levels or len({exact_key(level) for level in self.levels}) < len(self.levels):
+            raise ReknitError(f"{where}: levels must name each level once.")
+        if self.kind not in (None, *LEVEL_KINDS):
+            raise ReknitError(f"{where}: a {self.kind} column has no levels. Remove one of them.")
+
+    def over(self, implied: Mapping[str, Any]) -> "ColumnSchema":
+        """This entry, with the keys that it leaves unset taken from what a file implies."""
+        declared = _set_entries(self)
+        overruled = ("kind", "levels") if self.kind and self.kind != implied.get("kind") else ()
+        kept = {key: value for key, value in implied.items() if key not in overruled}
+        return ColumnSchema(**(kept | declared))
+
+
+@dataclass(frozen=True)
+class ChartSchema:
+    """How to read a periodontal chart. docs/periodontal.md describes each key."""
+
+    enabled: bool = _key("true or false", bool, default=True)
+    numbering: str | None = _key("text", str, choices=("universal", "fdi", "palmer"))
+    pattern: str | None = _key("a name pattern in quotes", str)
+    measurements: Mapping[str, str] | None = _key("a table of names", dict)
+    tooth: str | None = _key("a column's name", str)
+    site: Sequence[str] | None = _key("a list of columns", list, tuple)
+    present: Sequence[int | str] | str | None = _key('"all" or a list of teeth', list, tuple, str)
+
+
+@dataclass(frozen=True, init=False)
+class Schema:
+    """Overrides for what reknit infers, and the rules that filled values must obey.
+
+    Parameters
+    ----------
+    columns
+        By column name, the keys listed in docs/schema.md.
+    constraints
+        Conditions between columns.
+    group
+        The column that names the patient, where a patient has several rows.
+    chart
+        How to read a periodontal chart, where the column names do not say.
+    """
+
+    columns: Mapping[str, ColumnSchema] = _key("a table of columns", dict)
+    constraints: Sequence[str] = _key("a list of expressions", list, tuple, default=())
+    group: str | None = _key("a column's name", str)
+    chart: ChartSchema = _key("a table", dict, ChartSchema)
+
+    def __init__(
+        self,
+        columns: Mapping[str, Any] | None = None,
+        constraints: Sequence[str] = (),
+        group: str | None = None,
+        chart: Mapping[str, Any] | ChartSchema | None = None,
+    ) -> None:
+        if isinstance(constraints, str) or not all(isinstance(text, str) for text in constraints):
+            raise ReknitError('The schema\'s constraints must be a list, such as ["dbp < sbp"].')
+        entries = {}
+        for name, entry in (columns or {}).items():
+            where = f"The schema's column {name!r}"
+            entries[str(name)] = _build(ColumnSchema, entry, where)
+            entries[str(name)].check(where)
+        vars(self).update(
+            columns=entries,
+            constraints=tuple(constraints),
+            group=group,
+            chart=_build(ChartSchema, chart or {}, "The schema's chart"),
+        )
+
+    @classmethod
+    def from_dict(cls, entries: Mapping[str, Any]) -> "Schema":
+        schema: Schema = _build(cls, entries, "The schema")
+        return schema
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Schema":
+        """Read a TOML schema."""
+        try:
+            return cls.from_dict(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise ReknitError(
+                f"{path} is not a TOML file in UTF-8: {error}. Correct it, or start again from "
+                "`reknit inspect IN --write-schema FILE.toml`."
+            ) from None
+
+    def filling_anyway(self, wanted: bool | str | Iterable[str], names: Iterable[str]) -> "Schema":
+        """This schema with `fill_anyway` set for the `wanted` columns, or for all `names`."""
+        if isinstance(wanted, bool):
+            wanted = names if wanted else ()
+        asked = {
+            str(name): replace(self.columns.get(str(name), ColumnSchema()), fill_anyway=True)
+            for name in ([wanted] if isinstance(wanted, str) else wanted)
+        }
+        return replace(self, columns={**self.columns, **asked})
+
+    def to_dict(self) -> dict[str, Any]:
+        entries = {
+            "group": self.group,
+            "constraints": list(self.constraints),
+            "chart": _set_entries(self.chart),
+            "columns": {name: _set_entries(entry) for name, entry in self.columns.items()},
+        }
+        return {key: value for key, value in entries.items() if value}
+
+
+SchemaLike = Schema | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def as_schema(schema: SchemaLike) -> Schema:
+    if isinstance(schema, str | os.PathLike):
+        return Schema.load(schema)
+    return Schema.from_dict({} if schema is None else schema)  # type: ignore[arg-type]

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command in this process. Returns its exit status, and stdout and stderr together."""
+    from reknit.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["reknit", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, "".join(capsys.readouterr())
+
+    return run
