@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reknit.errors import ReknitError as ReknitError
+    from reknit.files import read as read
+    from reknit.files import write as write
     from reknit.imputers.imputer import Imputer as Imputer
     from reknit.imputers.loading import load as load
     from reknit.table.schema import Schema as Schema
@@ -17,6 +19,8 @@ _HOMES = {
     "ReknitError": "errors",
     "Schema": "table.schema",
     "load": "imputers.loading",
+    "read": "files",
+    "write": "files",
 }
 __all__ = list(_HOMES)
 
