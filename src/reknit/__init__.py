@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reknit.amputation import ampute as ampute
     from reknit.errors import ReknitError as ReknitError
     from reknit.files import read as read
     from reknit.files import write as write
@@ -18,6 +19,7 @@ _HOMES = {
     "Imputer": "imputers.imputer",
     "ReknitError": "errors",
     "Schema": "table.schema",
+    "ampute": "amputation",
     "load": "imputers.loading",
     "read": "files",
     "write": "files",

@@ -1,0 +1,186 @@
+"""Choose the cells to hide."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from reknit.amputation import patterns as patterned
+from reknit.amputation.blanking import blank
+from reknit.amputation.grid import ColumnName, Grid
+from reknit.amputation.scattered import scatter
+from reknit.amputation.scores import SHAPES
+from reknit.amputation.weights import Weights, check_weights, read_weights
+from reknit.arrays import Floats, Mask
+from reknit.errors import ReknitError, listing, nearest
+from reknit.table.frames import Table
+from reknit.table.schema import SchemaLike
+
+MECHANISMS = ("mcar", "mar", "mnar")
+
+Patterns = str | Iterable[Any] | None
+Seed = int | np.random.Generator | None
+
+
+@dataclass(frozen=True)
+class Amputation:
+    """The cells to hide, and the rates that they achieve.
+
+    Attributes
+    ----------
+    hidden
+        (n_rows, n_columns), true for each new gap. Gaps that the table already had are false.
+    cell_rate
+        The share hidden of the observed cells in `columns`.
+    row_rate
+        The share of rows that lose at least one cell.
+    columns
+        The columns that `cell_rate` counts.
+    drivers
+        The columns that the gaps depend on.
+    """
+
+    hidden: Mask
+    cell_rate: float
+    row_rate: float
+    columns: tuple[str, ...]
+    drivers: tuple[str, ...]
+
+
+def ampute(
+    table: Table,
+    rate: float = 0.3,
+    mechanism: str = "mcar",
+    *,
+    by: str = "cells",
+    patterns: Patterns = None,
+    freq: Sequence[float] | None = None,
+    weights: Weights | None = None,
+    shape: str = "right",
+    columns: Iterable[ColumnName] | None = None,
+    schema: SchemaLike = None,
+    random_state: Seed = 0,
+) -> Table:
+    """A copy of the table with new gaps, in the caller's frame type.
+
+    Parameters
+    ----------
+    rate
+        The share to hide, from 0 to 1, on top of the gaps that the table already has.
+    mechanism
+        Gaps depend on nothing ("mcar"), on values that stay ("mar"), or on those hidden ("mnar").
+    by
+        What `rate` counts: observed "cells", or "rows" that lose at least one.
+    patterns
+        Lists of columns that go missing together, "observed" to copy the table's own incomplete
+        rows, or a partial-mouth protocol such as "ramfjord", whose `rate` counts patients.
+    freq
+        How often each pattern occurs, relative to the others.
+    weights
+        By column, its weight in the score that drives the gaps. A list holds one set per pattern.
+    shape
+        Which scores get gaps most: high ("right"), low ("left"), "mid", or both ends ("tail").
+    columns
+        The columns that may get gaps. By default, all but identifiers and free text.
+    """
+    chosen = choose_cells(
+        table,
+        rate,
+        mechanism,
+        by=by,
+        patterns=patterns,
+        freq=freq,
+        weights=weights,
+        shape=shape,
+        columns=columns,
+        schema=schema,
+        random_state=random_state,
+    )
+    return blank(table, chosen.hidden)
+
+
+def choose_cells(
+    table: Table,
+    rate: float = 0.3,
+    mechanism: str = "mcar",
+    *,
+    by: str = "cells",
+    patterns: Patterns = None,
+    freq: Sequence[float] | None = None,
+    weights: Weights | None = None,
+    shape: str = "right",
+    columns: Iterable[ColumnName] | None = None,
+    schema: SchemaLike = None,
+    random_state: Seed = 0,
+) -> Amputation:
+    """The cells that `ampute` hides, given the same arguments."""
+    mechanism = _one_of("mechanism", mechanism, MECHANISMS)
+    by, shape = _one_of("unit", by, ("cells", "rows")), _one_of("shape", shape, SHAPES)
+    if not isinstance(rate, Real) or not 0 <= rate <= 1:
+        raise ReknitError(f"The rate must be a share from 0 to 1, such as 0.3, but is {rate!r}.")
+    if weights is not None and mechanism == "mcar":
+        raise ReknitError(
+            'Under MCAR the gaps depend on nothing. For weights, use "mar" or "mnar".'
+        )
+    if freq is not None and (patterns is None or isinstance(patterns, str)):
+        raise ReknitError("`freq` goes with a list of patterns. List them, or leave it out.")
+    grid, rng = Grid.read(table, schema), np.random.default_rng(random_state)
+    scope = grid.fillable if columns is None else grid.select(columns)
+    given = None if weights is None else read_weights(grid, weights)
+    if not (patterns is None or isinstance(patterns, str)):
+        blanked = patterned.read_patterns(grid, patterns)
+        if columns is not None and (outside := blanked.any(0) & ~scope).any():
+            raise ReknitError(f"A pattern has {listing(grid.named(outside))}. Add it to `columns`.")
+        scope, shares = scope | blanked.any(0), patterned.read_frequencies(freq, len(blanked))
+    n_cells = np.count_nonzero(grid.observed & scope)
+    if not n_cells:
+        raise ReknitError(
+            "There is no observed cell to hide. Identifiers and free text are left alone unless "
+            "`columns` names them."
+        )
+
+    if patterns is None and by == "cells":
+        hidden, drivers = scatter(grid, scope, rate, mechanism, given, shape, rng)
+    else:
+        if patterns is None:
+            blanked = _single_columns(scope, given if mechanism == "mar" else None)
+            shares = np.ones(len(blanked))
+        elif isinstance(patterns, str):
+            _one_of("pattern", patterns, ["observed"])
+            blanked, shares = patterned.observed_patterns(grid, scope)
+        scoring = _pattern_weights(grid, blanked, mechanism, given)
+        assigned = patterned.assign(grid.observed, blanked, shares, rng)
+        at_stake = grid.observed & blanked[assigned]
+        sizes = np.count_nonzero(at_stake, axis=1)
+        queued = patterned.queue(grid.values, assigned, np.flatnonzero(sizes), scoring, shape, rng)
+        counted = (sizes, n_cells) if by == "cells" else (np.sign(sizes), len(sizes))
+        rows = patterned.take(queued, *counted, rate, by)
+        hidden = at_stake & np.isin(np.arange(len(sizes)), rows)[:, None]
+        drivers = np.zeros_like(scope) if scoring is None else scoring.any(0)
+    rates = float(np.count_nonzero(hidden) / n_cells), float(hidden.any(1).mean())
+    return Amputation(hidden, *rates, grid.named(scope), grid.named(drivers))
+
+
+def _one_of(what: str, word: object, known: Collection[str]) -> str:
+    if str(word).lower() not in known:
+        raise ReknitError(f"Unknown {what} {word!r}. {nearest(word, known)}")
+    return str(word).lower()
+
+
+def _single_columns(scope: Mask, driver_weights: Floats | None) -> Mask:
+    """One pattern for each column, apart from drivers that must stay observed."""
+    others = scope if driver_weights is None else scope & ~driver_weights.any(0)
+    return np.flatnonzero(others if others.any() else scope)[:, None] == np.arange(len(scope))
+
+
+def _pattern_weights(
+    grid: Grid, blanked: Mask, mechanism: str, given: Floats | None
+) -> Floats | None:
+    if given is not None:
+        check_weights(grid, given, blanked, mechanism)
+        return np.broadcast_to(given, blanked.shape)
+    if mechanism == "mcar":
+        return None
+    return (blanked if mechanism == "mnar" else ~blanked & grid.informative).astype(float)

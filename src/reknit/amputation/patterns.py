@@ -1,0 +1,95 @@
+"""Hide sets of columns together: each row is given one pattern, and some rows then lose it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from reknit.amputation.grid import Grid
+from reknit.amputation.scores import no_driver, out_of_reach, urgency, weighted_score
+from reknit.arrays import Floats, Ints, Mask
+from reknit.errors import ReknitError
+
+FEWEST_ROWS = 30  # patterns with fewer rows are scored together, as one row has no z-score
+REASSIGNMENTS = 100
+
+
+def read_patterns(grid: Grid, patterns: Iterable[Any]) -> Mask:
+    """(n_patterns, n_columns), true where blanked. A flat list of columns is one pattern."""
+    listed = list(patterns)
+    nested = [listed] if all(map(np.isscalar, listed)) else listed
+    blanked = np.array([grid.select(pattern) for pattern in nested])
+    if not blanked.any(1).all():
+        raise ReknitError('Each pattern must name a column, as in [["sbp", "dbp"], ["age"]].')
+    return blanked
+
+
+def observed_patterns(grid: Grid, scope: Mask) -> tuple[Mask, Floats]:
+    """The patterns of the table's own incomplete rows, and how many rows have each."""
+    gaps = ~grid.observed & scope & grid.observed.any(0)
+    if not gaps.any():
+        raise ReknitError("The table has no incomplete row to copy. Choose other patterns.")
+    packed, counts = np.unique(np.packbits(gaps[gaps.any(1)], axis=1), axis=0, return_counts=True)
+    return np.unpackbits(packed, axis=1, count=len(scope)).astype(bool), counts.astype(float)
+
+
+def read_frequencies(freq: Sequence[float] | None, n_patterns: int) -> Floats:
+    try:
+        shares = np.ones(n_patterns) if freq is None else np.atleast_1d(freq).astype(float)
+    except (TypeError, ValueError):
+        shares = np.empty(0)
+    if shares.shape != (n_patterns,) or (shares < 0).any() or not 0 < shares.sum() < np.inf:
+        raise ReknitError(
+            f"`freq` needs one number for each of the {n_patterns} pattern(s), none negative and "
+            "not all zero."
+        )
+    return shares
+
+
+def assign(observed: Mask, blanked: Mask, freq: Floats, rng: np.random.Generator) -> Ints:
+    """Each row's pattern. A row that already lacks all of its pattern draws another."""
+    shares = freq / freq.sum()
+    places = (rng.permutation(len(observed)) + rng.random()) / len(observed)
+    assigned = np.searchsorted(np.cumsum(shares)[:-1], places, side="right")
+    rows = np.flatnonzero((observed & blanked[shares > 0].any(0)).any(1))
+    for _ in range(REASSIGNMENTS):
+        rows = rows[~(observed[rows] & blanked[assigned[rows]]).any(1)]
+        if not len(rows):
+            break
+        assigned[rows] = rng.choice(len(shares), len(rows), p=shares)
+    return assigned
+
+
+def queue(
+    values: Floats,
+    assigned: Ints,
+    rows: Ints,
+    weights: Floats | None,
+    shape: str,
+    rng: np.random.Generator,
+) -> Ints:
+    """`rows` in the order that they are hit, such that each pattern loses the same share."""
+    if weights is None or not len(rows):
+        return rng.permutation(rows)
+    patterns = assigned[rows]
+    groups = np.where(np.bincount(patterns)[patterns] < FEWEST_ROWS, -1, patterns)
+    places, driven = np.empty(len(rows)), False
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        own = weights[patterns[members] if group < 0 else group]
+        score = weighted_score(values[rows[members]], own)
+        driven |= bool(score.any())
+        ranked = members[np.argsort(-urgency(score, shape, rng))]
+        places[ranked] = (np.arange(len(members)) + rng.random()) / len(members)
+    if not driven:
+        raise no_driver()
+    return rows[np.argsort(places)]
+
+
+def take(queued: Ints, sizes: Ints, total: int, rate: float, by: str) -> Ints:
+    """The head of the queue whose `sizes` come nearest to `rate` of `total`."""
+    reached = np.cumsum(np.append(0, sizes[queued]))
+    if round(rate * total) > reached[-1]:
+        remedy = "count it by rows" if by == "cells" else "let more columns have gaps"
+        raise out_of_reach(rate, reached[-1] / total, by, remedy)
+    return queued[: np.abs(reached - rate * total).argmin()]
