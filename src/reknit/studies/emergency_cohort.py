@@ -1,4 +1,4 @@
-"""A simulated cohort of emergency calls, sized like the emergency paper's. No row is a real case."""
+"""A simulated cohort of emergency calls, sized like the emergency paper's. No case is real."""
 
 from typing import NamedTuple
 

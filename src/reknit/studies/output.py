@@ -1,0 +1,78 @@
+"""What a study leaves in its folder: tables, figures and a README that presents them."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from reknit.atomic import staged
+from reknit.errors import ReknitError
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and a grey.
+PALETTE = (
+    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9"),
+    *("#CC79A7", "#000000", "#F0E442", "#999999"),
+)
+
+Printable = list[str | pd.DataFrame]
+
+
+class Findings:
+    """Collects a study's results in reading order. Tables are written without their index."""
+
+    def __init__(self, folder: str | os.PathLike[str], title: str) -> None:
+        self.folder = Path(folder)
+        self._printable: Printable = []
+        self._page = [f"# {title}"]
+        readme = self.folder / "README.md"
+        if readme.exists() and not readme.read_bytes().startswith(f"# {title}\n".encode()):
+            raise ReknitError(f"{readme} is not this study's, and would be lost. Use a new folder.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def say(self, text: str) -> None:
+        self._printable.append(text)
+        self._page.append(text)
+
+    def table(self, name: str, table: pd.DataFrame, caption: str, show: bool = True) -> None:
+        """Write NAME.csv. With `show`, the table is also printed and put in the README."""
+        with staged(self.folder / f"{name}.csv") as (draft,):
+            table.to_csv(draft, index=False)
+        self._page.append(f"{caption} ([{name}.csv]({name}.csv))")
+        if show:
+            text = table.map(_cell)
+            self._printable += [caption, text]
+            rows = [text.columns, ["---"] * text.shape[1], *text.to_numpy()]
+            self._page.append("\n".join(f"| {' | '.join(map(str, row))} |" for row in rows))
+
+    def figure(self, name: str, figure: Figure, caption: str) -> None:
+        """Write NAME.png."""
+        with staged(self.folder / f"{name}.png") as (draft,):
+            figure.savefig(draft, dpi=130)
+        self._page += [f"![{caption}]({name}.png)", caption]
+
+    def finish(self) -> Printable:
+        """Write the README, and return the lines and tables for the command to print."""
+        with staged(self.folder / "README.md") as (draft,):
+            draft.write_bytes(("\n\n".join(self._page) + "\n").encode())
+        return [*self._printable, f"The tables and figures are in {self.folder}."]
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:.4f}" if abs(value) < 0.3 else f"{value:.3f}"
+    return str(value)
+
+
+def new_figure(
+    n_rows: int = 1, n_columns: int = 1, size: tuple[float, float] = (7, 4)
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `size` inches and its panels, row by row, which draw in `PALETTE`."""
+    figure = Figure(figsize=size, layout="constrained")
+    panels = list(figure.subplots(n_rows, n_columns, squeeze=False).flat)
+    for panel in panels:
+        panel.set_prop_cycle(color=PALETTE)
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, panels
