@@ -14,7 +14,7 @@ from reknit.table.plan import Plan
 from reknit.table.view import View
 
 FIELDS = ("row", "column", "value", "status", "low", "high", "probability", "reason", "original")
-_NOT_APPLICABLE = (Outcome.SKIPPED, Outcome.DECLINED, Outcome.ABSENT)
+_NOT_APPLICABLE = (Outcome.SKIPPED, Outcome.DECLINED, Outcome.ABSENT, Outcome.UNCHARTED)
 
 
 def status(outcome: int) -> str:
@@ -38,6 +38,7 @@ def reason(plan: Plan, column: Column, outcome: int) -> str:
     return {
         Outcome.DECLINED: "its code means that it does not apply",
         Outcome.ABSENT: "the tooth is absent",
+        Outcome.UNCHARTED: "this tooth has no such site, or it was never recorded in anyone",
         Outcome.UNCOMPUTED: f"{formula} has no value" if formula else "the method gave no value",
         Outcome.CONFLICT: "no value obeys the rules, given the observed cells",
     }[Outcome(outcome)]

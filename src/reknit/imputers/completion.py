@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reknit.arrays import Floats
 from reknit.imputers.methods.base import Method, Summary
+from reknit.table.dental.sums import keep_sums
 from reknit.table.frames import Fill, Table, with_fills
 from reknit.table.repair import enforce
 from reknit.table.view import View
@@ -22,6 +23,7 @@ class Outcome(IntEnum):
     NOT_MODELLED = 5  # the column is passed through, empty or not to be filled
     UNCOMPUTED = 6  # an input of its formula stays empty
     CONFLICT = 7  # no value obeys the rules
+    UNCHARTED = 8  # the chart has no such site
 
 
 class Completion(NamedTuple):
@@ -29,14 +31,20 @@ class Completion(NamedTuple):
     outcomes: NDArray[np.uint8]
 
 
-def candidates(view: View, proposed: Floats, rounding: bool) -> Floats:
-    """The table's codes, with the nearest valid value to `proposed` in each open cell."""
+def _snapped(view: View, proposed: Floats, rounding: bool) -> Floats:
     codes = view.codes.copy(order="F")
     for position in np.flatnonzero(view.open.any(0)):
         column, rows = view.plan.columns[position], view.open[:, position]
         values = np.zeros(rows.sum()) if column.kind == "constant" else proposed[rows, position]
         codes[rows, position] = column.snap(values, rounding)
     return codes
+
+
+def candidates(view: View, proposed: Floats, rounding: bool) -> Floats:
+    """The table's codes, with the nearest valid value to `proposed` in each open cell."""
+    codes = _snapped(view, proposed, rounding)
+    keep_sums(view.plan.sums, view.plan.columns, codes, view.open)
+    return _snapped(view, codes, rounding) if view.plan.sums else codes
 
 
 def complete(view: View, codes: Floats, rounding: bool) -> Completion:
@@ -47,6 +55,8 @@ def complete(view: View, codes: Floats, rounding: bool) -> Completion:
     outcomes[view.open & np.isnan(codes)] = Outcome.UNCOMPUTED
     outcomes[skipped] = Outcome.SKIPPED
     outcomes[conflicted] = Outcome.CONFLICT
+    outcomes[view.uncharted] = Outcome.UNCHARTED
+    outcomes[view.absent] = Outcome.ABSENT
     outcomes[view.declined] = Outcome.DECLINED
     return Completion(codes, outcomes)
 
@@ -63,7 +73,8 @@ def with_uncertainty(
     """Best guesses, and for each filled cell an interval and a probability that obey the rules."""
     unknown = view.model_codes
     summary = method.summarise(unknown, level) if method else Summary(*[unknown] * 4)
-    guess, probability, low, high = (view.to_table(part) for part in summary)
+    guess, low, high = (view.to_table(part) for part in (summary.guess, summary.low, summary.high))
+    probability = view.to_table(summary.probability, certain=1)
     proposed = candidates(view, guess, rounding)
     completion = complete(view, proposed, rounding)
     codes, filled = completion.codes, completion.outcomes == Outcome.FILLED
@@ -80,16 +91,15 @@ def with_uncertainty(
 
 def _bound(view: View, ends: Floats, filled: NDArray[np.bool_], rounding: bool) -> Floats:
     """Make each interval's end valid, given the observed cells of its row alone."""
-    rules, ends = view.plan.rules, candidates(view, ends, rounding)
-    ruled = {read for check in rules.checks(view.codes[:0]) for read in check.columns}
-    for position in ruled:
-        rows = np.flatnonzero(filled[:, position])
-        alone = view.codes[rows]
-        alone[:, position] = ends[rows, position]
-        only = np.zeros(alone.shape, dtype=bool)
-        only[:, position] = True
-        moved = enforce(rules, alone, only, rounding).codes[:, position]
-        ends[rows, position] = np.where(np.isnan(moved), ends[rows, position], moved)
+    ends = _snapped(view, ends, rounding)
+    for positions, rules in view.plan.rules.parts:
+        for place, position in enumerate(positions):
+            rows = np.flatnonzero(filled[:, position])
+            alone = view.codes[np.ix_(rows, positions)]
+            alone[:, place] = ends[rows, position]
+            only = np.broadcast_to(np.arange(len(positions)) == place, alone.shape).copy()
+            moved = enforce(rules, alone, only, rounding).codes[:, place]
+            ends[rows, position] = np.where(np.isnan(moved), ends[rows, position], moved)
     return ends
 
 

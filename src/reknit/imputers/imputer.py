@@ -24,9 +24,10 @@ from reknit.imputers.settings import check_imputations, check_level, resolve_see
 from reknit.networks.hardware import choose_device
 from reknit.networks.training import History
 from reknit.table.frames import Table, as_frame, has_names, is_polars
+from reknit.table.layout import Layout
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
-from reknit.table.view import Layout, View
+from reknit.table.view import View
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

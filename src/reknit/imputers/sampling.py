@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.imputers.completion import Completion, candidates, complete
 from reknit.imputers.methods.base import Draw, Method
 from reknit.imputers.noise import cell_uniforms
+from reknit.table.patients import first_rows, number_patients
 from reknit.table.plan import Plan
 from reknit.table.repair import violation
 from reknit.table.view import View
@@ -68,37 +70,48 @@ def draw_table(
     view: View, method: Method | None, number: int, first_row: int, shifts: Shifts, rounding: bool
 ) -> Completion:
     """Completed table `number`. A row that breaks a rule is drawn again, and at last repaired."""
-    plan, origins, rules = view.plan, view.layout.origins, view.plan.rules
-    drawn = view.model_codes.copy()
+    origins, rules, given = view.layout.origins, view.plan.rules, view.model_codes
     if method is None:
-        return complete(view, candidates(view, view.to_table(drawn), rounding), rounding)
+        return complete(view, candidates(view, view.to_table(given), rounding), rounding)
     wanted = view.open.copy()
     for position in rules.gates:
         wanted[:, position] &= ~rules.closed(position, view.codes, decided_only=True)
     wanted[:, list(rules.equals)] = False
-    model_wanted = view.to_model(wanted)
+    model_wanted = view.to_model(wanted) & np.isnan(given)
     log_odds = {
         place: shifts.log_odds[origin]
         for place, origin in enumerate(origins)
         if origin in shifts.log_odds
     }
-    stage = rules.depths()[origins]
-    rows: Ints = np.flatnonzero(model_wanted.any(1))
-    for attempt in range(REDRAWS + 1):
+    key, stage = [method.task.seed, number], rules.depths()[origins]
+
+    def draw(codes: Floats, cells: Mask, attempt: int) -> Floats:
+        """`codes`, with new values in `cells`."""
+        drawn, rows = codes.copy(), np.flatnonzero(cells.any(1))
         if len(rows):
-            uniform = cell_uniforms(
-                [method.task.seed, number, attempt], rows + first_row, len(origins)
-            )
-            request = Draw(number, model_wanted[rows], uniform, stage, log_odds)
-            drawn[rows] = method.draw(view.model_codes[rows], request)
-        proposed = _shifted(
-            view, view.to_table(drawn), shifts, [method.task.seed, number], first_row, rounding
-        )
+            places = view.model_row_numbers[rows] + first_row
+            uniform = cell_uniforms([*key, attempt], places, len(origins))
+            values = method.draw(codes[rows], Draw(number, cells[rows], uniform, stage, log_odds))
+            drawn[rows] = np.where(cells[rows], values, codes[rows])
+        return drawn
+
+    if view.patients is not None:
+        # A patient's own columns come first, and all of their rows are drawn given those.
+        shared = np.zeros_like(model_wanted)
+        shared[np.ix_(first_rows(view.patients), view.shared_places)] = True
+        needed = pd.DataFrame(model_wanted).groupby(view.patients).transform("any").to_numpy(bool)
+        given = np.where(np.isnan(given), view.share(draw(given, shared & needed, 0)), given)
+        model_wanted &= np.isnan(given)
+    drawn, cells = given, model_wanted
+    for attempt in range(REDRAWS + 1):
+        drawn = np.where(cells, draw(given, cells, attempt), drawn)
+        proposed = _shifted(view, view.to_table(drawn), shifts, key, first_row, rounding)
         codes = candidates(view, proposed, rounding)
         broken = violation(rules, codes, view.open, rounding) > 0
-        rows = np.flatnonzero(view.to_model(wanted & broken[:, None]).any(1))
-        if not len(rows):
+        # A whole mouth nearly always breaks one of its many rules, so it goes straight to repair.
+        if view.plan.chart or not broken.any():
             break
+        cells = model_wanted & broken[:, None]
     return complete(view, codes, rounding)
 
 
@@ -106,14 +119,21 @@ def _shifted(
     view: View, proposed: Floats, shifts: Shifts, key: list[int], first_row: int, rounding: bool
 ) -> Floats:
     """Add each delta. It is rounded at random, so that a fraction of a step holds on average."""
-    rows = np.arange(len(proposed)) + first_row
+    if not shifts.added:
+        return proposed
+    settled = view.to_table(view.model_codes)
     for position, delta in shifts.added.items():
         column = view.plan.columns[position]
-        chance = cell_uniforms([*key, REDRAWS + 1, position], rows, 1)[:, 0]
+        rows = np.arange(len(proposed))
+        if column.per_patient and view.plan.group:
+            patients = number_patients(view.frame, [view.plan.group])
+            rows = first_rows(patients)[patients]
+        chance = cell_uniforms([*key, REDRAWS + 1, position], rows + first_row, 1)[:, 0]
         steps = (
             np.floor(delta / column.step + chance) * column.step
             if rounding and column.step
             else delta
         )
-        proposed[:, position] += steps
+        # A value that the patient's other rows settle is known, and not drawn.
+        proposed[:, position] += steps * np.isnan(settled[:, position])
     return proposed

@@ -15,7 +15,6 @@ from reknit.networks.gaussian import conditional_mean
 from reknit.networks.layers import GatedBlocks, Linear
 
 SOLVER_STEPS = 10
-N_RAMPS = 12
 OUTPUT_GAIN = 0.3
 
 
@@ -29,6 +28,7 @@ class Shape:
     d_hidden: int
     n_blocks: int
     dropout: float
+    n_ramps: int
 
     @property
     def n_columns(self) -> int:
@@ -62,6 +62,10 @@ class Trunk(nn.Module, ABC):
         """The hidden weight matrices, which the optimizer treats apart."""
 
     @abstractmethod
+    def arrange(self, features: Tensor) -> Tensor:
+        """Lay out the features as `forward` reads them: done once, apart from training."""
+
+    @abstractmethod
     def pair_classes(self) -> Tensor | None:
         """Which pairs of features should be alike in their correlation, where any should."""
 
@@ -76,7 +80,7 @@ class DenseTrunk(Trunk):
     def __init__(self, shape: Shape, generator: torch.Generator) -> None:
         super().__init__()
         n_members, d_hidden = shape.n_members, shape.d_hidden
-        d_in = shape.n_features + 2 * shape.n_columns + N_RAMPS * shape.n_ordered
+        d_in = shape.n_features + 2 * shape.n_columns + shape.n_ramps * shape.n_ordered
         d_out = mixture.N_PARAMETERS * shape.n_ordered + sum(shape.n_classes)
         self.first = Linear(n_members, d_in, d_hidden, generator)
         self.blocks = GatedBlocks(n_members, d_hidden, shape.n_blocks, shape.dropout, generator)
@@ -84,6 +88,9 @@ class DenseTrunk(Trunk):
 
     def matrices(self) -> list[Tensor]:
         return [self.first.weight, self.blocks.weight]
+
+    def arrange(self, features: Tensor) -> Tensor:
+        return features
 
     def pair_classes(self) -> None:
         return None
@@ -115,8 +122,8 @@ class TableNetwork(nn.Module):
         self.start = nn.Parameter(torch.zeros(n_members, 1, mixture.N_PARAMETERS, n_ordered))
         self.register_buffer("mean", torch.zeros(n_members, 1, n_features))
         self.register_buffer("precision", torch.eye(n_features).repeat(n_members, 1, 1))
-        self.register_buffer("ramp_start", torch.zeros(1, 1, N_RAMPS, n_ordered))
-        self.register_buffer("ramp_slope", torch.zeros(1, 1, N_RAMPS, n_ordered))
+        self.register_buffer("ramp_start", torch.zeros(1, 1, shape.n_ramps, n_ordered))
+        self.register_buffer("ramp_slope", torch.zeros(1, 1, shape.n_ramps, n_ordered))
         sizes = torch.tensor([1] * n_ordered + list(shape.n_classes))
         slots = torch.arange(max(shape.n_classes, default=1))
         used = slots < sizes[n_ordered:, None]
@@ -169,7 +176,7 @@ class TableNetwork(nn.Module):
 
     @torch.no_grad()
     def set_ramps(self, knots: Tensor) -> None:
-        """Ramp r of a column rises from its knot r to knot r + 1. `knots` is (N_RAMPS + 1, n)."""
+        """Ramp r of a column rises from its knot r to knot r + 1. `knots` is (n_ramps + 1, n)."""
         width = knots.diff(dim=0)
         self.ramp_slope.copy_(torch.where(width > 1e-6, 2 / width, 0))
         self.ramp_start.copy_(-(knots[:-1] + width / 2) * self.ramp_slope)
@@ -192,7 +199,7 @@ class TableNetwork(nn.Module):
         ramps = torch.addcmul(self.ramp_start, guess[..., None, :n_ordered], self.ramp_slope)
         ramps = ramps.to(dtype).clamp_(-1, 1)
         parts = [guess.to(dtype), shown * 2 - 1, unrecorded.to(dtype), ramps.flatten(-2)]
-        return Inputs(guess, torch.cat(parts, -1))
+        return Inputs(guess, self.trunk.arrange(torch.cat(parts, -1)))
 
     def forward(self, inputs: Inputs, cells: Cells) -> tuple[Tensor, Tensor]:
         """Mixture parameters (3, n_components, n) and class logits (n, most classes) for cells."""

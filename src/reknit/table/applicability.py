@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from reknit.arrays import Floats
+from reknit.arrays import Floats, Mask
 from reknit.table.column import Column
 from reknit.table.expressions import quote_name
 from reknit.table.insertion import as_text
@@ -32,9 +32,17 @@ class Group(NamedTuple):
 
 
 def infer_conditions(
-    columns: Sequence[Column], codes: Floats, targets: Sequence[int], needs: dict[int, set[int]]
+    columns: Sequence[Column],
+    codes: Floats,
+    targets: Sequence[int],
+    needs: dict[int, set[int]],
+    first_rows: Mask,
 ) -> dict[str, str]:
-    """An `applies_if` for each target that has such groups. `needs` holds the declared rules'."""
+    """An `applies_if` for each target that has such groups.
+
+    `needs` holds the columns that declared rules read. In a column with one value per patient, only
+    `first_rows` count towards a group's size.
+    """
     gates = {
         position: values
         for position, column in enumerate(columns)
@@ -52,7 +60,8 @@ def infer_conditions(
     fewest = max(FEWEST_ROWS, SMALLEST_SHARE * len(codes))
     needs, conditions = dict(needs), {}
     for target in targets:
-        rows, groups = np.ones(len(codes), dtype=bool), list[Group]()
+        rows = first_rows | (not columns[target].per_patient) | ~gaps[:, target]
+        groups: list[Group] = []
         while len(groups) < MOST_GATES:
             sizes, recorded = membership @ rows, membership @ (rows & ~gaps[:, target])
             unrecorded = np.add.reduceat(sizes * (recorded == 0), starts[:-1])

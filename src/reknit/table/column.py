@@ -56,6 +56,7 @@ class Column:
     seen: tuple[float, float] = (0.0, 0.0)  # about the range of observed codes
     missing: tuple[Level, ...] = ()
     not_applicable: tuple[Level, ...] = ()
+    per_patient: bool = False  # one value for all of a patient's rows
 
     @property
     def modelled(self) -> bool:
@@ -85,6 +86,12 @@ class Column:
     def allowed(self) -> Floats | None:
         """The part of `support` that lies within the bounds."""
         return None if self.support is None else self.support[~self.outside(self.support)]
+
+    @property
+    def natural_range(self) -> tuple[float, float]:
+        """The bounds. A quantity that was never negative, nor declared to be, stays so."""
+        unsigned = self.seen[0] >= 0 and self.least == -math.inf and self.kind != "date"
+        return (0.0 if unsigned else self.least), self.most
 
     def outside(self, codes: Floats) -> Mask:
         return np.isfinite(codes) & ((codes < self.least) | (codes > self.most))

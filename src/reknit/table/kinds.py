@@ -67,7 +67,7 @@ def infer_column(name: str, series: "pd.Series[Any]", entry: ColumnSchema) -> Co
         return replace(column, kind="empty", levels=(), reason="no usable value is recorded")
     if not column.is_label:
         column = replace(column, step=_step(kind, codes, entry, series.dtype == np.float32))
-    if column.step and column.outside(column.snap(np.array([column.least]).clip(-1e300))).any():
+    if column.step and column.outside(column.snap(np.zeros(1))).any():
         raise ReknitError(f"Column {name!r} can hold no value between its min and max. Widen them.")
     return replace(column, seen=_rough_range(codes))
 

@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats, Mask
+from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError, listing, nearest
 from reknit.table import spelling
 from reknit.table.applicability import infer_conditions
 from reknit.table.column import Column, distinct_cells
+from reknit.table.dental.chart import Chart
+from reknit.table.dental.columns import implied_entries, with_recorded, with_shared_ranges
+from reknit.table.dental.recognition import find_chart
+from reknit.table.dental.sums import find_sums, sum_constraint
 from reknit.table.kinds import infer_column
 from reknit.table.notes import notes_of
+from reknit.table.patients import first_rows, is_per_patient, number_patients
 from reknit.table.rules import Rules
 from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
 from reknit.table.suspects import suspect_codes
@@ -29,27 +34,77 @@ class Plan:
     applies_if: dict[str, str] = field(default_factory=dict)
     inferred: tuple[str, ...] = ()  # the columns whose `applies_if` came from the data
     group: str | None = None
+    chart: Chart | None = None
+    sums: tuple[tuple[str, str, str, int], ...] = ()  # see dental/sums.py
 
     @classmethod
     def infer(cls, frame: pd.DataFrame, schema: Schema) -> "Plan":
         """Decide everything that `schema` leaves open."""
-        entries = _entries(frame, schema)
+        entries, chart = _entries(frame, schema), find_chart(frame, schema)
+        if chart:
+            entries = implied_entries(frame, chart, entries)
         plan = cls(
             tuple(infer_column(name, frame[name], entry) for name, entry in entries.items()),
             tuple(schema.constraints),
             {name: entry.equals for name, entry in entries.items() if entry.equals},
             {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
-            group=schema.group,
+            group=schema.group or (chart.patient if chart else None),
         )
         codes = plan.encode(frame)
+        if chart:
+            plan = plan._with_chart(frame, chart, codes, entries)
+        elif plan.group:
+            plan = plan._with_patients(codes, number_patients(frame, [plan.group]))
+        # A chart's own gaps follow from which teeth are there.
+        charted = {entry.column for entry in plan.chart.entries} if plan.chart else set()
+        general = [replace(c, role="ignore") if c.name in charted else c for c in plan.columns]
         undeclared = [
             position
             for position, entry in enumerate(entries.values())
             if plan.fillable[position]
+            and general[position].modelled
             and not (entry.applies_if or entry.equals or entry.fill_anyway)
         ]
-        found = infer_conditions(plan.columns, codes, undeclared, plan.rules.needs)
+        found = infer_conditions(
+            general, codes, undeclared, plan.rules.needs, plan._independent(frame)
+        )
         return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
+
+    def _independent(self, frame: pd.DataFrame) -> Mask:
+        """One row of each patient: further rows repeat a patient's gaps, and are no new evidence."""
+        if not self.group:
+            return np.ones(len(frame), dtype=bool)
+        return np.isin(np.arange(len(frame)), first_rows(number_patients(frame, [self.group])))
+
+    def _with_patients(self, codes: Floats, patients: Ints) -> "Plan":
+        columns = tuple(
+            replace(column, per_patient=True, reason=f"{column.reason}; one value per patient")
+            if column.modelled and is_per_patient(own, patients)
+            else column
+            for column, own in zip(self.columns, codes.T, strict=True)
+        )
+        return replace(self, columns=columns)
+
+    def _with_chart(
+        self, frame: pd.DataFrame, chart: Chart, codes: Floats, entries: dict[str, ColumnSchema]
+    ) -> "Plan":
+        by_name = dict(zip(self.names, codes.T, strict=True))
+        plan = self._with_patients(codes, chart.rows(frame).patient) if self.group else self
+        columns = dict(zip(plan.names, plan.columns, strict=True))
+        chart = with_recorded(chart, frame, columns, by_name)
+        if not chart.recorded:
+            return plan
+        if all(entries[entry.column].fill_anyway for entry in chart.entries):
+            chart = replace(chart, assumed_present=tuple(chart.teeth))
+        sums = tuple(find_sums(chart, by_name))
+        constraints = (*self.constraints, *(sum_constraint(*triple) for triple in sums))
+        return replace(
+            plan,
+            columns=with_shared_ranges(chart, columns),
+            constraints=constraints,
+            chart=chart,
+            sums=sums,
+        )
 
     @cached_property
     def rules(self) -> Rules:
@@ -58,6 +113,10 @@ class Plan:
     @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
 
     @cached_property
     def fillable(self) -> Mask:
@@ -122,7 +181,9 @@ class Plan:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in mapping.items()}
 
         columns = tuple(Column(**frozen(column)) for column in entries["columns"])
-        return cls(**(frozen(entries) | {"columns": columns}))
+        chart = entries["chart"] and Chart.from_dict(entries["chart"])
+        sums = tuple(map(tuple, entries["sums"]))
+        return cls(**(frozen(entries) | {"columns": columns, "chart": chart, "sums": sums}))
 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:

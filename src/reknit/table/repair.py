@@ -36,10 +36,17 @@ def violation(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) 
 
 def enforce(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Repaired:
     """Make the `open_cells` of `proposed` valid and consistent with the rest of their rows."""
+    whole = Repaired(proposed.copy(order="F"), np.zeros_like(open_cells), np.zeros_like(open_cells))
+    for positions, own in rules.parts:
+        block = np.ix_(np.flatnonzero(open_cells[:, positions].any(1)), positions)
+        repaired = _enforce_linked(own, proposed[block], open_cells[block], rounding)
+        for array, part in zip(whole, repaired, strict=True):
+            array[block] = part  # type: ignore[index]
+    return whole
+
+
+def _enforce_linked(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Repaired:
     conflicted = np.zeros_like(open_cells)
-    if not (rules.constraints or rules.order):
-        return Repaired(proposed, conflicted, conflicted)
-    proposed = proposed.copy()
     broken = np.flatnonzero(violation(rules, proposed, open_cells, rounding))
     chunk = max(1, CANDIDATE_CELLS // (2 * len(_STRIDES) * proposed.shape[1]))
     for start in range(0, len(broken), chunk):
@@ -58,8 +65,7 @@ def enforce(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) ->
 
 
 def _search(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Floats:
-    touched = rules.sources([p for check in rules.checks(proposed[:0]) for p in check.columns])
-    free = [position for position in sorted(touched) if position not in rules.equals]
+    free = [position for position in range(len(rules.columns)) if position not in rules.equals]
     best, remaining = _descend(rules, proposed, proposed, open_cells, free, rounding)
     movable = (open_cells & ~np.isnan(proposed))[:, free].sum(1)
     # Two cells may have to move together, as weight and height do to give a recorded BMI.
@@ -72,7 +78,7 @@ def _search(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) ->
             column, gaps = rules.columns[position], open_cells[rows, position]
             kick = np.random.default_rng([attempt, position]).normal() * (attempt + 1) / 30
             moved = start[gaps, position] + kick * _width(column)
-            start[gaps, position] = column.snap(moved.clip(*_natural_range(column)), rounding)
+            start[gaps, position] = column.snap(moved.clip(*column.natural_range), rounding)
         found, left = _descend(rules, start, start, open_cells[rows], free, rounding)
         better = left < remaining[rows]
         best[rows[better]], remaining[rows[better]] = found[better], left[better]
@@ -119,12 +125,6 @@ def _width(column: Column) -> float:
     return column.seen[1] - column.seen[0] or 1.0
 
 
-def _natural_range(column: Column) -> tuple[float, float]:
-    """A quantity that was never negative, nor declared to be, stays so."""
-    unsigned = column.seen[0] >= 0 and column.least == -np.inf and column.kind != "date"
-    return (0.0 if unsigned else -np.inf), np.inf
-
-
 def _candidates(column: Column, values: Floats, rounding: bool) -> Floats:
     """(n_rows, n_candidates) values to try: every level, or strides of all sizes both ways."""
     if column.allowed is not None and (rounding or column.is_label):
@@ -135,7 +135,7 @@ def _candidates(column: Column, values: Floats, rounding: bool) -> Floats:
         strides = _width(column) * 2.0 ** np.arange(2, -44, -1.25)
         strides = np.append(strides, column.step)
     moved = values[:, None] + np.concatenate([strides, -strides])
-    return column.snap(moved.clip(*_natural_range(column)), rounding)
+    return column.snap(moved.clip(*column.natural_range), rounding)
 
 
 def _cost(column: Column, values: Floats, anchor: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import graphlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -65,20 +66,38 @@ class Rules:
             ) from None
         self.order = [position for position in order if position in self.needs]
 
+    @cached_property
+    def parts(self) -> list[tuple[list[int], "Rules"]]:
+        """Sets of columns that no rule links to each other, each with its own rules."""
+        linked = [{position, *reads} for position, reads in self.needs.items()]
+        groups: list[set[int]] = []
+        for reads in filter(None, linked + [rule.reads for rule in self.constraints]):
+            apart = [group for group in groups if not group & reads]
+            groups = [*apart, reads.union(*(group for group in groups if group & reads))]
+
+        def texts(rules: Mapping[int, Expression], group: set[int]) -> dict[str, str]:
+            return {self.columns[p].name: rule.text for p, rule in rules.items() if p in group}
+
+        return [
+            (
+                sorted(group),
+                Rules(
+                    [self.columns[position] for position in sorted(group)],
+                    [rule.text for rule in self.constraints if rule.reads & group],
+                    texts(self.equals, group),
+                    texts(self.gates, group),
+                    [self.columns[position].name for position in self.inferred & group],
+                ),
+            )
+            for group in groups
+        ]
+
     def depths(self) -> Ints:
         """Per column, the longest chain of rules that leads to it."""
         depths = np.zeros(len(self.columns), dtype=np.int64)
         for position in self.order:
             depths[position] = 1 + max(depths[list(self.needs[position])], default=0)
         return depths
-
-    def sources(self, positions: Sequence[int]) -> set[int]:
-        """These columns, and all that they are computed from or gated by."""
-        found = set(positions)
-        for position in reversed(self.order):
-            if position in found:
-                found |= self.needs[position]
-        return found
 
     def closed(self, position: int, codes: Floats, decided_only: bool = False) -> Mask:
         """Rows in which a gated column does not apply.

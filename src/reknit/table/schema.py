@@ -92,10 +92,12 @@ class ChartSchema:
 
     enabled: bool = _key("true or false", bool, default=True)
     numbering: str | None = _key("text", str, choices=("universal", "fdi", "palmer"))
-    pattern: str | None = _key("a name pattern in quotes", str)
-    measurements: Mapping[str, str] | None = _key("a table of names", dict)
+    measurements: Mapping[str, str] | None = _key("a table of words", dict)
+    names: Mapping[str, str] | None = _key("a table of column names", dict)
     tooth: str | None = _key("a column's name", str)
     site: Sequence[str] | None = _key("a list of columns", list, tuple)
+    site_order: Sequence[str] | None = _key("a list of sites", list, tuple)
+    visit: str | None = _key("a column's name", str)
     present: Sequence[int | str] | str | None = _key('"all" or a list of teeth', list, tuple, str)
 
 
@@ -118,7 +120,7 @@ class Schema:
     columns: Mapping[str, ColumnSchema] = _key("a table of columns", dict)
     constraints: Sequence[str] = _key("a list of expressions", list, tuple, default=())
     group: str | None = _key("a column's name", str)
-    chart: ChartSchema = _key("a table", dict, ChartSchema)
+    chart: ChartSchema = _key("a table", dict, ChartSchema)  # noqa: RUF009
 
     def __init__(
         self,

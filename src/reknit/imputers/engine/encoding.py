@@ -10,12 +10,25 @@ from torch import Tensor
 from reknit.arrays import Floats, Ints
 from reknit.table.bins import Bins, level_bins, number_bins
 from reknit.table.column import Column
+from reknit.table.repeats import Repeats
 
 MOST_CLASSES = 100
 FAR = 1e3  # beyond every value on the working scale
 
 
-def fit_bins(column: Column, codes: Floats) -> Bins:
+def fit_bins(columns: Sequence[Column], codes: Floats, repeats: Repeats | None) -> list[Bins]:
+    """Each column's bins. Columns that repeat one measure pool their values."""
+    pools = [[position] for position in range(len(columns))]
+    if repeats is not None:
+        pooled = [repeats.columns[:, repeats.measures == m] for m in np.unique(repeats.measures)]
+        pools = [own for own in pools if own[0] not in repeats.columns]
+        pools += [own[own >= 0].tolist() for own in pooled if (own >= 0).any()]
+    fitted = [_bins_of(columns[pool[0]], codes[:, pool].ravel()) for pool in pools]
+    bins = {position: own for pool, own in zip(pools, fitted, strict=True) for position in pool}
+    return [bins[position] for position in range(len(columns))]
+
+
+def _bins_of(column: Column, codes: Floats) -> Bins:
     known = codes[~np.isnan(codes)]
     if column.allowed is not None and (column.is_label or np.isin(known, column.allowed).all()):
         return level_bins(known, column.allowed)

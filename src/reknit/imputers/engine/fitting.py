@@ -13,7 +13,7 @@ from reknit.imputers.engine.start import fit_start
 from reknit.networks import mixture
 from reknit.networks.hardware import training_dtype
 from reknit.networks.muon import Muon
-from reknit.networks.table_network import N_RAMPS, Cells, Inputs, TableNetwork
+from reknit.networks.table_network import Cells, Inputs, TableNetwork
 from reknit.networks.training import History, Schedule, train
 
 PREPARED_CELLS = 150_000  # batches are prepared several at a time, as small operations are dear
@@ -25,6 +25,7 @@ class Data(NamedTuple):
 
     rows: Tensor
     known: Tensor
+    scored: Tensor  # the known cells that are worth predicting
     bins: Tensor
     holder: Tensor  # the member that holds each cell out of its training, if there is one
 
@@ -48,6 +49,7 @@ class _Batches:
             data.known.to(device),
             data.holder.to(device),
         )
+        self.scored = data.scored.to(device)
         self.members = torch.arange(network.shape.n_members, device=device)[:, None, None]
         cuts = functional.pad(
             functional.pad(encoding.ordered.cuts, (1, 0), value=-FAR), (0, 1), value=FAR
@@ -99,8 +101,9 @@ class _Batches:
             # Some rows lose what another row lacks, so the table's own patterns are practised.
             donors = (self.random(n_members, size) * n_rows).long().clamp_(max=n_rows - 1)
             copied = ~self.known[donors] & training
+            copied &= self.scored[source]
             usable = (style < recipe.copied) & copied.any(-1, keepdim=True)
-            hidden = torch.where(usable, copied, hidden & training)
+            hidden = torch.where(usable, copied, hidden & training & self.scored[source])
             # Half of the rows pass their hidden cells off as gaps in the data, as the cells to be
             # filled will be. The other half show that being hidden says nothing about a row.
             unrecorded = ~training | (hidden & (flagged < 0.5))
@@ -120,7 +123,7 @@ def fit_network(
     generator: torch.Generator,
 ) -> History:
     """Train on the device of `generator`, and leave the network on the CPU."""
-    network.set_ramps(encoding.knots(N_RAMPS))
+    network.set_ramps(encoding.knots(network.shape.n_ramps))
     network.to(generator.device)
     batches = _Batches(network, encoding, data, generator)
     everything = torch.arange(len(data.rows), device=generator.device).expand(recipe.n_members, -1)

@@ -9,6 +9,7 @@ class Recipe:
     d_hidden: int = 96
     n_blocks: int = 2
     dropout: float = 0.0
+    n_ramps: int = 12
     batch: int = 384
     steps: int = 250
     check_every: int = 15
@@ -22,5 +23,15 @@ class Recipe:
     squared_weight: float = 2.0
 
 
-def recipe_for(n_rows: int, n_columns: int) -> Recipe:
+def recipe_for(n_rows: int, n_columns: int, n_positions: int = 0) -> Recipe:
+    if n_positions:
+        return Recipe(
+            d_hidden=64,
+            dropout=0.1,
+            n_ramps=3,
+            batch=max(16, 768 // n_positions),
+            steps=300,
+            held_out=0.04,
+            check_every=25,
+        )
     return Recipe(batch=min(384, max(64, n_rows)), steps=250)

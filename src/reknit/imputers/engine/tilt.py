@@ -91,7 +91,7 @@ def fit_tilt(
     for part in chunks(*data.rows.shape):
         for fold in range(N_FOLDS):
             member = members[(fold + part.start) % len(members)]
-            chosen = data.known[part] & (folds[part] == fold)
+            chosen = data.scored[part] & (folds[part] == fold)
             visible = data.known[part] & ~chosen
             guess, ordered, nominal = predict(
                 member, encoding, data.rows[part].float(), visible, ~visible, chosen, width
@@ -163,6 +163,6 @@ def _choose_terms(network: TableNetwork, data: Data) -> tuple[Tensor, Tensor, Te
     related = related.new_zeros(n_columns, len(scale)).index_add_(0, owner, related)
     related[owner, torch.arange(len(scale))] = -1
     strength, ranked = related.topk(min(MOST_TERMS - 1, len(scale)), dim=1)
-    affordable = data.known.sum(0) / (CELLS_PER_TERM * torch.bincount(owner))
+    affordable = data.scored.sum(0) / (CELLS_PER_TERM * torch.bincount(owner))
     used = (torch.arange(ranked.shape[1]) + 1 < affordable[:, None]) & (strength >= 0)
     return functional.pad(ranked + 1, (1, 0)), functional.pad(used, (1, 0), value=True), scale

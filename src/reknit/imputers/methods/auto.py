@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from reknit import progress
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats, Ints, Mask
 from reknit.imputers.engine.calibration import Calibration, calibrate
 from reknit.imputers.engine.drawing import draw_gaps
 from reknit.imputers.engine.encoding import Encoding, fit_bins
@@ -17,9 +17,11 @@ from reknit.imputers.engine.sizing import recipe_for
 from reknit.imputers.engine.summary import summarise_cells
 from reknit.imputers.engine.tilt import Tilt, fit_tilt
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
+from reknit.networks.shared_trunk import SharedTrunk, Structure
 from reknit.networks.table_network import DenseTrunk, Shape, TableNetwork
 from reknit.networks.weights import load_weights, weights_of
 from reknit.table.bins import Bins
+from reknit.table.patients import first_rows
 
 MOST_ROWS = 100_000
 MOST_CELLS = 5_000_000
@@ -32,18 +34,21 @@ class Auto(Method):
 
     def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
         self.task = task
-        bins = [fit_bins(column, own) for column, own in zip(task.columns, codes.T, strict=True)]
+        bins = fit_bins(task.columns, codes, task.repeats)
         encoding = self.encoding = Encoding(task.columns, bins)
         rng = np.random.default_rng(task.seed)
         # Shuffled, so that any leading rows are a fair sample.
         sample = rng.permutation(len(codes))[: min(MOST_ROWS, max(1000, MOST_CELLS // len(bins)))]
-        codes = codes[sample]
-        recipe = recipe_for(*codes.shape)
+        codes, scored = codes[sample], _worth_predicting(codes, task, patients)[sample]
+        recipe = recipe_for(*codes.shape, len(task.repeats.columns) if task.repeats else 0)
         rows, known = encoding.rows(codes)
-        holder = torch.from_numpy(rng.random(codes.shape) // recipe.held_out).to(torch.uint8)
-        data = Data(rows, known, encoding.bin_numbers(codes, rows), holder)
+        holder = np.where(scored, rng.random(codes.shape) // recipe.held_out, -1).astype(np.int8)
+        scored_cells, holders = (
+            torch.from_numpy(part[:, encoding.order]) for part in (scored, holder)
+        )
+        data = Data(rows, known, scored_cells, encoding.bin_numbers(codes, rows), holders)
         generator = torch.Generator().manual_seed(task.seed)
-        sizes = recipe.n_members, recipe.d_hidden, recipe.n_blocks, recipe.dropout
+        sizes = recipe.n_members, recipe.d_hidden, recipe.n_blocks, recipe.dropout, recipe.n_ramps
         network = self._build(Shape(encoding.n_ordered, encoding.n_classes, *sizes), generator)
         on_device = torch.Generator(task.device).manual_seed(task.seed + 1)
         self.history = fit_network(network, encoding, data, recipe, on_device)
@@ -100,7 +105,13 @@ class Auto(Method):
         self.priority = torch.tensor(state["priority"])
 
     def _build(self, shape: Shape, generator: torch.Generator) -> TableNetwork:
-        return TableNetwork(shape, DenseTrunk(shape, generator))
+        if self.task.repeats is None:
+            return TableNetwork(shape, DenseTrunk(shape, generator))
+        repeats = self.task.repeats.renumbered(np.argsort(self.encoding.order))
+        tables = repeats.columns, repeats.neighbours, repeats.sorts, repeats.parts
+        return TableNetwork(
+            shape, SharedTrunk(shape, Structure(*map(torch.tensor, tables)), generator)
+        )
 
     def _summarise(self, codes: Floats, level: float | None) -> Summary:
         encoding, (trust, width) = self.encoding, self.calibration
@@ -118,3 +129,12 @@ class Auto(Method):
                     results[:, spot[0], spot[1]] = summarise_cells(cells, encoding, trust, level)
                 advance(len(gaps))
         return Summary(*results.numpy())
+
+
+def _worth_predicting(codes: Floats, task: Task, patients: Ints | None) -> Mask:
+    """Known cells, less context and the copies of a patient's one value, which would leak."""
+    scored = ~np.isnan(codes) & [column.role != "context" for column in task.columns]
+    if patients is not None:
+        later = ~np.isin(np.arange(len(codes)), first_rows(patients))
+        scored[np.ix_(later, np.array([column.per_patient for column in task.columns]))] = False
+    return scored

@@ -7,15 +7,17 @@ shape. Only its entries at the gaps are read, so no method can change an observe
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError
-from reknit.networks.training import History
 from reknit.table.column import Column
 from reknit.table.repeats import Repeats
+
+if TYPE_CHECKING:  # reports on a table alone do not wait for PyTorch
+    from reknit.networks.training import History
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Method(ABC):
 
     name: ClassVar[str]
     task: Task
-    history: History | None = None  # for methods that train a network
+    history: "History | None" = None  # for methods that train a network
     held_out: Sequence[HeldOut] | None = None  # per column, where fitting measures itself
 
     @abstractmethod

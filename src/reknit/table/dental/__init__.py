@@ -1,0 +1,1 @@
+"""Periodontal charts: the dental facts, and how tables record them."""

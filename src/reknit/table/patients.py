@@ -1,0 +1,54 @@
+"""Tables with several rows per patient."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Ints
+from reknit.table import spelling
+from reknit.table.column import distinct_cells
+
+FEWEST_PATIENTS = 3
+
+
+def number_patients(frame: pd.DataFrame, key: Sequence[str]) -> Ints:
+    """Number the rows' keys from 0, as they first appear. A row with no key stands alone."""
+    numbers = np.zeros(len(frame), dtype=np.int64)
+    for name in key:
+        positions, cells = distinct_cells(frame[name])
+        cleaned = [None if spelling.is_label_gap(cell) else str(cell).strip() for cell in cells]
+        own = np.append(pd.factorize(np.array(cleaned, dtype=object))[0], -1)[positions]
+        own = np.where(own < 0, len(cells) + np.arange(len(frame)), own)
+        numbers = pd.factorize(numbers * (len(cells) + len(frame)) + own)[0]
+    return numbers
+
+
+def first_rows(patients: Ints) -> Ints:
+    """For each patient, the first row."""
+    return np.unique(patients, return_index=True)[1]
+
+
+def is_per_patient(codes: Floats, patients: Ints) -> bool:
+    """Whether a column has one value per patient, give or take a few slips."""
+    known = np.isfinite(codes)
+    groups = pd.Series(codes[known]).groupby(patients[known]).agg(["size", "min", "max"])
+    groups = groups[groups["size"] > 1]
+    if len(groups) < FEWEST_PATIENTS:
+        return False
+    # A rare event is constant in most patients too, so count against those with anything unusual.
+    usual = groups["min"].mode().iloc[0]
+    unusual = ((groups["min"] != usual) | (groups["max"] != usual)).sum()
+    return bool(unusual and (groups["min"] != groups["max"]).sum() <= 0.05 * unusual)
+
+
+def patient_values(codes: Floats, patients: Ints) -> Floats:
+    """For each row, its patient's first known value."""
+    return pd.Series(codes).groupby(patients).transform("first").to_numpy(float)
+
+
+def mean_of_other_rows(codes: Floats, patients: Ints) -> Floats:
+    known, values = ~np.isnan(codes), np.nan_to_num(codes)
+    count = np.bincount(patients, known)[patients] - known
+    total = np.bincount(patients, values)[patients] - values
+    return np.where(count > 0, total / np.maximum(count, 1), np.nan)
