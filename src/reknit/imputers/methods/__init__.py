@@ -9,6 +9,17 @@ from reknit.imputers.methods.base import Method
 # Imported on use, so that the default engine does not wait for the baselines' libraries.
 METHODS = {
     "auto": "auto.Auto",
+    "dae-periodontal": "dae_periodontal.DaePeriodontal",
+    "dae-emergency": "dae_emergency.DaeEmergency",
+    "lstm-dae": "lstm_dae.LstmDae",
+    "mean": "mean.Mean",
+    "median": "median.Median",
+    "knn": "knn.Knn",
+    "linear": "linear.Linear",
+    "tree": "tree.Tree",
+    "iterative": "iterative.Iterative",
+    "mice": "mice.Mice",
+    "missforest": "missforest.MissForest",
 }
 
 

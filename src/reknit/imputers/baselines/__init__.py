@@ -1,0 +1,1 @@
+"""Parts that the baselines and the published methods share."""
