@@ -1,20 +1,135 @@
 """Choose a format by the file's name."""
 
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from reknit.atomic import staged
+from reknit.errors import ReknitError
+from reknit.files.batches import Batched, InMemory
+from reknit.files.delimited import DelimitedFile
+from reknit.files.options import ReadOptions
+from reknit.files.parquet import ParquetFiles
 from reknit.table.frames import Table, as_frame
 
+_TEXT = (".csv", ".tsv", ".tab", ".txt")
+_PARQUET = (".parquet", ".pq")
+# Formats that are read and written whole. Their libraries are slow to import.
+_WHOLE = {".xlsx": "workbook"} | dict.fromkeys(
+    (".sav", ".zsav", ".dta", ".xpt", ".sas7bdat"), "packages"
+)
+_KNOWN = ".csv, .tsv (either may end in .gz), .parquet, .xlsx, .sav, .dta and .xpt"
 
-def read(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
-    return pd.read_csv(
-        path, keep_default_na=False, na_values=["", "NA"], float_precision="round_trip"
-    )
+
+def _suffix(path: Path) -> str:
+    if path.suffix.lower() == ".gz" and Path(path.stem).suffix.lower() in _TEXT:
+        return Path(path.stem).suffix.lower()
+    return path.suffix.lower()
+
+
+def open_table(path: Path, options: ReadOptions) -> Batched:
+    """A file, or a folder of Parquet files, to be read in batches."""
+    if not path.exists():
+        raise ReknitError(f"There is no file at {path}. Check the path.")
+    suffix = _suffix(path)
+    if path.is_dir() or suffix in _PARQUET:
+        return ParquetFiles(path)
+    if suffix in _TEXT:
+        return DelimitedFile(path, options)
+    if suffix in _WHOLE:
+        return InMemory(import_module(f"reknit.files.{_WHOLE[suffix]}").read(path, options))
+    raise ReknitError(f"Cannot read {path}. Save it as one of {_KNOWN}, or .sas7bdat.")
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+) -> pd.DataFrame:
+    """Read a table, with typed columns and NaN in its gaps. docs/files.md lists the formats.
+
+    The table remembers its file in `attrs`, so that `write` changes only what was changed. The
+    keywords are needed only where a file is ambiguous, and an error then names the one to give.
+
+    Parameters
+    ----------
+    separator
+        What separates the cells of a text file.
+    decimal
+        "point" or "comma", for numbers such as 1,234.
+    dates
+        "dmy", "mdy" or "ymd", for dates such as 01/02/2024.
+    encoding
+        Of a text file, or of a SAS, SPSS or Stata file that declares the wrong one.
+    sheet
+        The name of a workbook's sheet.
+    header_row
+        The row of column names, from 1.
+    """
+    options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
+    file = open_table(Path(path).expanduser(), options)
+    return next(file.batches([file.n_rows]))
 
 
 def write(table: Table, path: str | os.PathLike[str]) -> None:
+    """Write a pandas or polars table in the format that the file's name stands for.
+
+    A table from `read` comes back as its file was, with only the changed cells changed. A named
+    index is written as columns, and any other index is left out.
+    """
+    frame, path = as_frame(table), Path(path).expanduser()
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = as_frame(frame.reset_index())
     with staged(path) as (draft,):
-        as_frame(table).to_csv(draft, index=False)
+        check_writable(frame, draft)
+        if not takes_batches(draft):
+            _writer(draft).write(frame, draft)
+            return
+        with appending(frame, draft) as append:
+            append(render(frame, draft))
+
+
+def check_writable(table: pd.DataFrame, path: Path, n_rows: int | None = None) -> None:
+    """Refuse a table that the format cannot hold, or would not with `n_rows` rows."""
+    writer = _writer(path)
+    if not takes_batches(path):
+        writer.check(table, path, len(table) if n_rows is None else n_rows)
+
+
+def takes_batches(path: Path) -> bool:
+    """Whether the format can be written a batch at a time, by `render` and `appending`."""
+    return _suffix(path) not in _WHOLE
+
+
+def render(table: pd.DataFrame, path: Path) -> pa.Table:
+    """Rows in the form that the file stores. Any process can do this part of the writing."""
+    return _writer(path, folder=True).render(table, path)
+
+
+def appending(
+    template: pd.DataFrame, path: Path
+) -> AbstractContextManager[Callable[[pa.Table], None]]:
+    """Open a file for a table like `template`. A name without extension is a Parquet folder."""
+    return _writer(path, folder=True).appending(template, path)
+
+
+def _writer(path: Path, folder: bool = False) -> Any:
+    suffix = _suffix(path)
+    if suffix in _TEXT:
+        return import_module("reknit.files.delimited_writing")
+    if suffix in _PARQUET or (folder and not suffix):
+        return import_module("reknit.files.parquet")
+    if suffix in _WHOLE and suffix != ".sas7bdat":
+        return import_module(f"reknit.files.{_WHOLE[suffix]}_writing")
+    raise ReknitError(f"Cannot write {path.name}. The formats that can be written are {_KNOWN}.")

@@ -1,0 +1,79 @@
+"""Tell which cells of a table differ from the file that it was read from."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Ints, Mask
+from reknit.table.notes import ATTRS_KEY, FileNotes, notes_of
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a format keeps, to give a file back as it came. Each format adds its own part."""
+
+    table: pd.DataFrame = field(repr=False)  # as it was read
+    bare: bool = field(default=False, kw_only=True)  # see `bare`
+
+
+class Changes(NamedTuple):
+    origins: Ints  # per row, its position in the source, or -1 for a new row
+    cells: dict[str, Mask]  # per column, the cells to write anew
+
+    def keep_rows(self, source: Source) -> bool:
+        return np.array_equal(self.origins, np.arange(len(source.table)))
+
+
+def with_notes(
+    source: Source,
+    codes: "dict[str, pd.Series[str]] | None" = None,
+    implied: dict[str, dict[str, Any]] | None = None,
+) -> pd.DataFrame:
+    """The table that the user gets, and is free to edit."""
+    table = source.table.copy()
+    table.attrs[ATTRS_KEY] = FileNotes(implied, codes, source)
+    return table
+
+
+def bare(table: pd.DataFrame) -> pd.DataFrame:
+    """A table to be written for programs: without titles, totals, other sheets or codes in gaps."""
+    notes, stripped = notes_of(table), table.copy(deep=False)
+    source = notes.source and replace(notes.source, bare=True)
+    stripped.attrs = {ATTRS_KEY: FileNotes(notes.columns, None, source)}
+    return stripped
+
+
+def find_changes(table: pd.DataFrame, source: Source) -> Changes:
+    """Rows are matched by their index labels, which survive filtering and sorting."""
+    original = source.table
+    origins = np.full(len(table), -1)
+    if table.index.dtype.kind == "i" and len(original):
+        origins = original.index.get_indexer(table.index)
+    cells = {name: np.ones(len(table), dtype=bool) for name in table.columns}
+    altered = []
+    for name in table.columns.intersection(original.columns) if len(original) else ():
+        before = original[name].iloc[origins]
+        cells[name] = _differ(table[name], before)
+        altered.append(cells[name] & before.notna().to_numpy() & (origins >= 0))
+        if source.bare:
+            cells[name] |= table[name].isna().to_numpy()
+    # Where most columns lost recorded values, the index was reset and its labels name other rows.
+    if not source.bare and 2 * sum(column.any() for column in altered) > len(altered):
+        origins = np.where(np.any(altered, axis=0), -1, origins)
+    return Changes(origins, {name: changed | (origins < 0) for name, changed in cells.items()})
+
+
+def _differ(now: "pd.Series[Any]", before: "pd.Series[Any]") -> Mask:
+    gaps = now.isna().to_numpy(), before.isna().to_numpy()
+    differ, both = gaps[0] != gaps[1], ~(gaps[0] | gaps[1])
+    new, old = now.array[both], before.array[both]
+    if now.dtype == before.dtype and now.dtype != object:
+        differ[both] = np.asarray(new != old, dtype=bool)
+    else:
+        differ[both] = [
+            a is not b and not (pd.api.types.is_scalar(a) and pd.api.types.is_scalar(b) and a == b)
+            for a, b in zip(new, old, strict=True)
+        ]
+    return differ

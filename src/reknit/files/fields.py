@@ -1,0 +1,196 @@
+"""Turn columns of text into typed ones. Every cell of a column has a say in how it is read."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reknit.arrays import Ints
+from reknit.errors import ReknitError
+from reknit.files.dates import Dates, DateSurvey
+from reknit.files.numbers import Numbers, NumberSurvey
+from reknit.files.options import ReadOptions, pass_option, remark
+from reknit.files.texts import Texts, find_gaps, matches, plain_text
+from reknit.table import spelling
+from reknit.table.kinds import CLEAR_MAJORITY
+
+
+class Style(Protocol):
+    """How a column spells its values."""
+
+    def parse(self, texts: pa.Array) -> "pd.Series[Any]": ...
+
+    def spell(self, value: Any) -> str: ...
+
+
+class Labels:
+    def parse(self, texts: pa.Array) -> "pd.Series[Any]":
+        return pc.if_else(find_gaps(texts, spelling.is_label_gap), None, texts).to_pandas()
+
+    def spell(self, value: Any) -> str:
+        return plain_text(value)
+
+
+@dataclass(frozen=True)
+class Flags:
+    example: str  # such as TRUE or false, for its letter case
+    complete: bool
+
+    def parse(self, texts: pa.Array) -> "pd.Series[Any]":
+        flags = pd.Series(matches(texts, "(?i:true)"))
+        known = matches(texts, "(?i:true|false)")
+        return flags if self.complete else flags.astype("boolean").where(known)
+
+    def spell(self, value: Any) -> str:
+        text = plain_text(value)
+        if not isinstance(value, bool | np.bool_) or self.example.istitle():
+            return text
+        return text.upper() if self.example.isupper() else text.lower()
+
+
+class Field(NamedTuple):
+    slot: int  # the column's place in the file, from 0
+    name: str
+    style: Style
+
+
+@dataclass
+class _ColumnSurvey:
+    n_cells: int = 0
+    n_gaps: int = 0
+    blank: bool = True
+    flags: Counter[str] = field(default_factory=Counter)
+    numbers: NumberSurvey = field(default_factory=NumberSurvey)
+    dates: DateSurvey = field(default_factory=DateSurvey)
+
+    def add(self, cells: Texts, lines: Ints, order: str | None) -> None:
+        texts, counts = cells.distinct, cells.counts()
+        first_lines = np.empty(len(texts), dtype=np.int64)
+        first_lines[cells.positions[::-1]] = lines[::-1]
+        self.n_cells += len(lines)
+        self.n_gaps += int(counts[find_gaps(texts, spelling.is_number_gap)].sum())
+        self.blank &= bool(matches(texts, "").all())
+        for position in np.flatnonzero(matches(texts, "(?i:true|false)")):
+            self.flags[texts[position].as_py()] += int(counts[position])
+        self.numbers.add(texts, counts, first_lines)
+        self.dates.add(texts, counts, first_lines, order)
+
+    @property
+    def n_recorded(self) -> int:
+        return self.n_cells - self.n_gaps
+
+    def mostly(self, survey: NumberSurvey | DateSurvey) -> bool:
+        return survey.n_usable >= max(CLEAR_MAJORITY * self.n_recorded, 1)
+
+
+class Survey:
+    """Looks at all rows, a batch at a time, and then decides each column's style."""
+
+    def __init__(self, names: Mapping[int, str], options: ReadOptions, row_word: str) -> None:
+        self._names, self._options, self._row_word = names, options, row_word
+        self._columns = {slot: _ColumnSurvey() for slot in names}
+
+    def add(self, rows: pa.ListArray, lines: Ints) -> None:
+        for slot, column in self._columns.items():
+            column.add(_texts(rows, slot), lines, self._options.dates)
+
+    def fields(self) -> list[Field]:
+        """The table's columns. One without a name or a cell is a margin, and is left out."""
+        columns = self._columns.values()
+        marks = {mark for c in columns if c.mostly(c.numbers) for mark in c.numbers.marks}
+        orders = {order for c in columns if c.mostly(c.dates) for order in c.dates.orders}
+        fields = []
+        for slot, column in self._columns.items():
+            if self._names[slot] or not column.blank:
+                name = self._names[slot] or f"Unnamed: {slot}"
+                fields.append(Field(slot, name, self._style(name, column, marks, orders)))
+        return fields
+
+    def _style(self, name: str, column: _ColumnSurvey, marks: set[str], orders: set[str]) -> Style:
+        numbers, dates = column.numbers, column.dates
+        if column.blank:
+            return Numbers("," if marks == {","} else ".")
+        if column.flags and column.flags.total() == column.n_recorded:
+            return Flags(column.flags.most_common(1)[0][0], not column.n_gaps)
+        if column.mostly(dates):
+            shape, order = dates.shapes.most_common(1)[0][0], self._order(name, dates, orders)
+            return Dates(shape, order, dates.unpadded, dates.n_usable < column.n_recorded)
+        if not column.mostly(numbers):
+            return Labels()
+        has_words = numbers.n_usable < column.n_recorded
+        dtype = "int64" if numbers.whole and not column.n_gaps else "float64"
+        mark = self._mark(name, numbers, marks)
+        grouped = any(sign != mark for sign in numbers.doubts) and not numbers.marks
+        return Numbers(
+            mark,
+            0 if grouped else numbers.fewest_decimals % 99,
+            numbers.unit,
+            "text" if has_words or numbers.n_limits else dtype,
+            has_words,
+        )
+
+    def _mark(self, name: str, numbers: NumberSurvey, in_file: set[str]) -> str:
+        """The decimal mark: the column's own, or else that of the file's other columns."""
+        if self._options.decimal:
+            return self._options.decimal
+        if not numbers.doubts:
+            return max(numbers.marks, key=numbers.marks.__getitem__, default=min(in_file or "."))
+        sign, line = next(iter(numbers.doubts.items()))
+        known = set(numbers.marks) or in_file or ({"."} if set(numbers.doubts) == {"."} else set())
+        if len(known) != 1:
+            raise ReknitError(
+                f"In column {name!r}, the number on {self._row_word} {line} is spelt like "
+                f"1{sign}234, which may have decimals or thousands. "
+                + pass_option("decimal", "point", "comma")
+            )
+        (mark,) = known
+        if mark != sign and not numbers.marks:
+            remark(
+                f"Column {name!r} has numbers like 1{sign}234. They were read as thousands, since "
+                f"other columns spell decimals like 0{mark}5. If that is wrong, set --decimal."
+            )
+        return mark
+
+    def _order(self, name: str, dates: DateSurvey, in_file: set[str]) -> str:
+        if len(dates.orders) > 1:
+            raise ReknitError(
+                f"Column {name!r} has a date with the day first on {self._row_word} "
+                f"{dates.orders['dmy']}, and one with the month first on {self._row_word} "
+                f"{dates.orders['mdy']}. Spell them alike. " + pass_option("dates", "dmy", "mdy")
+            )
+        if self._options.dates or dates.orders or dates.doubt is None:
+            return self._options.dates or next(iter(dates.orders), "dmy")
+        if len(in_file) != 1:
+            raise ReknitError(
+                f"In column {name!r}, the date on {self._row_word} {dates.doubt} is spelt like "
+                "01/02/2024, and no date shows whether the day or the month comes first. "
+                + pass_option("dates", "dmy", "mdy")
+            )
+        return next(iter(in_file))
+
+
+def _texts(rows: pa.ListArray, slot: int) -> Texts:
+    offsets = rows.offsets.to_numpy()
+    places = offsets[:-1] + slot
+    return Texts.of(rows.values.take(pa.array(places, mask=places >= offsets[1:])))
+
+
+def typed_table(
+    fields: Sequence[Field], rows: pa.ListArray, first_row: int = 0
+) -> "tuple[pd.DataFrame, dict[str, pd.Series[str]]]":
+    """The table, and by column the text of each gap that had any."""
+    index = pd.RangeIndex(first_row, first_row + len(rows))
+    columns, codes = {}, {}
+    for slot, name, style in fields:
+        texts, positions = _texts(rows, slot)
+        values = style.parse(texts)
+        columns[name] = values.take(positions).set_axis(index)
+        coded = (values.isna().to_numpy() & ~matches(texts, ""))[positions]
+        if coded.any():
+            codes[name] = texts.take(positions[coded]).to_pandas().set_axis(index[coded])
+    return pd.DataFrame(columns, index=index), codes

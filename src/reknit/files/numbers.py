@@ -1,0 +1,141 @@
+"""Numbers as people type them: decimal commas, grouped thousands, units and assay limits."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reknit.arrays import Ints
+from reknit.files.texts import find_gaps, matches, plain_text, replaced
+from reknit.table import spelling
+
+_PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
+_THOUSANDS_OR_DECIMALS = r"-?[1-9]\d{0,2}\.\d{3}"
+_CODE = r"0\d+|\d{16,}|\d+(?:,\d{1,2}){2,}"  # 007, too many digits for a float, or a list
+_CANDIDATE = r"(?:[<>=≤≥$€£¥ ]*[-+(]?[.,]?\d.*|(?i:[-+]?inf(?:inity)?))"
+_TYPED = re.compile(
+    r"(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£¥] ?)?(?P<bracket>\()?"
+    r"(?P<digits>[-+]?[0-9.,' ]*[0-9]\.?|(?i:[-+]?inf(?:inity)?))(?P<exponent>[eE][-+]?[0-9]+)?"
+    r"(?(bracket)\))(?P<unit> ?[%€]| ?°[CF]?| [^\W\d]\S{0,11})?"
+)
+_WITH_MARK = {
+    ".": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d*)?|[-+]?[a-zA-Z]+"),
+    ",": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?|[-+]?[a-zA-Z]+"),
+}
+
+
+def _readings(typed: re.Match[str]) -> dict[str, str]:
+    """The number's plain text, under each decimal mark that it can be read with."""
+    sign, digits = "-" if typed["bracket"] else "", typed["digits"]
+    if sign and digits[0] in "+-":
+        return {}
+    return {
+        mark: sign
+        + re.sub(rf"[^-\w{mark}]", "", digits).replace(",", ".")
+        + (typed["exponent"] or "")
+        for mark, pattern in _WITH_MARK.items()
+        if pattern.fullmatch(digits)
+    }
+
+
+@dataclass
+class NumberSurvey:
+    """What a column's cells show about its numbers. It adds up over batches of rows."""
+
+    n_numbers: int = 0
+    n_limits: int = 0
+    coded: bool = False
+    whole: bool = True
+    fewest_decimals: int = 99
+    marks: Counter[str] = field(default_factory=Counter)  # of numbers that allow only one
+    doubts: dict[str, int] = field(default_factory=dict)  # by sign, the first line like 1.234
+    units: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def add(self, texts: pa.Array, counts: Ints, lines: Ints) -> None:
+        self.coded |= bool(matches(texts, _CODE).any())
+        plain, doubtful = matches(texts, _PLAIN), matches(texts, _THOUSANDS_OR_DECIMALS)
+        if plain.any():
+            point = pc.find_substring(texts, ".").to_numpy()
+            decimals = np.where(point < 0, 0, pc.binary_length(texts).to_numpy() - point - 1)
+            self.n_numbers += int(counts[plain].sum())
+            self.whole &= not decimals[plain].any()
+            self.fewest_decimals = min(self.fewest_decimals, int(decimals[plain].min()))
+            self.marks += Counter({".": int(counts[plain & ~doubtful & (decimals > 0)].sum())})
+        if doubtful.any():
+            self.doubts.setdefault(".", int(lines[doubtful].min()))
+        others = np.flatnonzero(~plain & matches(texts, _CANDIDATE))
+        for position, text in zip(others, texts.take(others).to_pylist(), strict=True):
+            if (typed := _TYPED.fullmatch(text)) and (readings := _readings(typed)):
+                self._add_typed(typed, readings, int(counts[position]), int(lines[position]))
+
+    def _add_typed(
+        self, typed: re.Match[str], readings: dict[str, str], count: int, line: int
+    ) -> None:
+        self.n_numbers += count
+        self.n_limits += count * bool(typed["limit"])
+        self.whole &= all(re.fullmatch(r"-?\d{1,15}", text) for text in readings.values())
+        if typed["currency"] or typed["unit"]:
+            self.units[typed["currency"] or "", typed["unit"] or ""] += count
+        if len(readings) == 1:
+            self.marks[next(iter(readings))] += count
+        elif readings["."] != readings[","]:
+            self.doubts.setdefault("." if "." in typed["digits"] else ",", line)
+        if not typed["limit"]:
+            decimals = min(len(text.partition(".")[2]) for text in readings.values())
+            self.fewest_decimals = min(self.fewest_decimals, 0 if typed["exponent"] else decimals)
+
+    @property
+    def unit(self) -> tuple[str, str]:
+        """What stands before and after each number. Under mixed units, those cells stay text."""
+        shared = len(self.units) == 1 and 2 * self.units.total() > self.n_numbers
+        return next(iter(self.units)) if shared else ("", "")
+
+    @property
+    def n_usable(self) -> int:
+        return 0 if self.coded else self.n_numbers - (0 if any(self.unit) else self.units.total())
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """How one column spells its numbers."""
+
+    mark: str = "."
+    decimals: int = 0  # the fewest that are shown
+    unit: tuple[str, str] = ("", "")
+    dtype: str = "float64"  # or "int64"; or "text", where some cells are limits or words
+    has_words: bool = False
+
+    def parse(self, texts: pa.Array) -> "pd.Series[Any]":
+        plain = matches(texts, _PLAIN)
+        if self.mark == ",":
+            plain &= ~matches(texts, _THOUSANDS_OR_DECIMALS)
+        # Among words, "-" or "none" may be a grade. The column's kind decides that later.
+        gaps = find_gaps(texts, spelling.is_label_gap if self.has_words else spelling.is_number_gap)
+        values = pc.if_else(gaps, None, replaced(texts, ~plain & ~gaps, self._plain))
+        return (values if self.dtype == "text" else values.cast(self.dtype)).to_pandas()
+
+    def _plain(self, text: str) -> str:
+        typed = _TYPED.fullmatch(text)
+        if not typed or (typed["currency"] or "", typed["unit"] or "") not in (self.unit, ("", "")):
+            return text
+        readings = _readings(typed)
+        if not readings:
+            return text
+        return (typed["limit"] or "") + readings.get(self.mark, next(iter(readings.values())))
+
+    def spell(self, value: Any) -> str:
+        text = plain_text(value)
+        number = spelling.as_number(text)
+        if number is None or not np.isfinite(number):
+            return text
+        if not number or 1e-12 < abs(number) < 1e16:
+            whole, _, fraction = f"{Decimal(text):f}".partition(".")
+            fraction = fraction.ljust(self.decimals, "0")
+            text = f"{whole}.{fraction}" if fraction else whole
+        return self.unit[0] + text.replace(".", self.mark) + self.unit[1]

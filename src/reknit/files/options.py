@@ -1,0 +1,52 @@
+"""What the user says about a file, where the file itself leaves it open."""
+
+import codecs
+import logging
+from dataclasses import dataclass
+
+from reknit.errors import ReknitError
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+_MARKS = {".": ".", ",": ",", "point": ".", "comma": ","}
+
+# Unless an application sets up logging, Python prints these on standard error.
+remark = logging.getLogger("reknit.files").warning
+
+
+@dataclass
+class ReadOptions:
+    """The keywords of `reknit.read`, checked."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = _SEPARATORS.get(self.separator, self.separator)
+            if len(self.separator) != 1 or self.separator in '" \r\n':
+                raise ReknitError("The separator must be one character such as ; or the word tab.")
+        if self.decimal is not None:
+            if self.decimal not in _MARKS:
+                raise ReknitError("The decimal mark must be point or comma.")
+            self.decimal = _MARKS[self.decimal]
+        if self.dates not in (None, "dmy", "mdy", "ymd"):
+            raise ReknitError("The order within dates must be dmy, mdy or ymd.")
+        if self.header_row is not None and self.header_row < 1:
+            raise ReknitError("The header row counts from 1.")
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except LookupError:
+                raise ReknitError(
+                    f"Unknown encoding {self.encoding!r}. Common ones are utf-8, cp1252 and utf-16."
+                ) from None
+
+
+def pass_option(name: str, *values: object) -> str:
+    """The remedy for an ambiguous file, for the command line and for Python."""
+    flags = " or ".join(f"--{name.replace('_', '-')} {value}" for value in values)
+    return f"Pass {flags} (in Python, `{name}=`)."

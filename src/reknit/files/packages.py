@@ -1,0 +1,145 @@
+"""Read the files of SPSS, Stata and SAS, with their labels and user-missing codes."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+
+from reknit.errors import ReknitError
+from reknit.files.changes import Source, with_notes
+from reknit.files.options import ReadOptions, pass_option
+from reknit.files.texts import plain_text
+from reknit.table.notes import notes_of
+
+PACKAGES = {".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata", ".xpt": "SAS", ".sas7bdat": "SAS"}
+_DAY = 86_400
+
+
+class Clock(NamedTuple):
+    """How a column stores moments as numbers."""
+
+    formats: str
+    seconds: float  # in one unit
+    origin: str | None  # None for a time of day, or a length of time
+
+    def decode(self, numbers: "pd.Series[Any]") -> "pd.Series[Any]":
+        spans = (numbers * self.seconds * 1e3).round().to_numpy(float).astype("timedelta64[ms]")
+        if self.origin:
+            return pd.Series(np.datetime64(self.origin, "us") + spans, numbers.index)
+        if (numbers * self.seconds).dropna().between(0, _DAY, "left").all():
+            return pd.Series(np.datetime64(0, "us") + spans, numbers.index).dt.time
+        return pd.Series(spans, numbers.index)
+
+    def encode(self, value: Any) -> float:
+        if self.origin:
+            span = pd.Timestamp(value).tz_localize(None).to_datetime64() - np.datetime64(
+                self.origin
+            )
+        else:
+            span = pd.Timedelta(str(value)).to_timedelta64()
+        return float(span / np.timedelta64(1, "s") / self.seconds)
+
+
+# The first whose pattern matches the start of a column's format applies.
+_CLOCKS = {
+    "SPSS": (
+        Clock(r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR", 1, "1582-10-14"),
+        Clock(r"[DM]?TIME", 1, None),
+    ),
+    "Stata": (
+        Clock(r"%-?t[cC][Hh]", 1e-3, None),
+        Clock(r"%-?t[cC]", 1e-3, "1960-01-01"),
+        Clock(r"%-?t?d", _DAY, "1960-01-01"),
+    ),
+    "SAS": (
+        Clock(r"DATETIME|DATEAMPM|MDYAMPM|(E|B|IS)8601D[TN]", 1, "1960-01-01"),
+        Clock(
+            r"DATE|WEEKDAT|WORDDAT|MMDDYY|DDMMYY|YYMMDD|MONYY|(E|B|IS)8601DA", _DAY, "1960-01-01"
+        ),
+        Clock(r"TIME|HHMM|TOD|(E|B|IS)8601TM", 1, None),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class PackageSource(Source):
+    package: str
+    stored: pd.DataFrame = field(repr=False)  # with its codes in the gaps, and moments as numbers
+    meta: Any = field(repr=False)
+    clocks: dict[str, Clock] = field(repr=False)
+    long_names: bool  # a transport file of version 8
+
+    @property
+    def value_labels(self) -> dict[str, dict[Any, str]]:
+        return self.meta.variable_value_labels
+
+
+def read(path: Path, options: ReadOptions) -> pd.DataFrame:
+    suffix = path.suffix.lower()
+    package = PACKAGES[suffix]
+    stored, meta = _stored(path, options.encoding)
+    columns, codes, implied, clocks = {}, {}, {}, {}
+    for name, cells in stored.items():
+        is_text = meta.readstat_variable_types[name] == "string"
+        coded = _is_user_missing(cells, name, meta)
+        if coded.any():
+            tag = "." if name in meta.missing_user_values else ""
+            codes[name] = cells[coded].map(lambda code: tag + plain_text(code))  # noqa: B023
+        values = cells.mask(coded | cells.eq("")) if is_text else pd.to_numeric(cells.mask(coded))
+        display = meta.original_variable_types[name] or ""
+        clock = next((c for c in _CLOCKS[package] if re.match(c.formats, display)), None)
+        if clock and not is_text:
+            clocks[name], values = clock, clock.decode(values)
+        elif entry := _implied(values, name, meta):
+            implied[name] = entry
+        columns[name] = values
+    with path.open("rb") as file:
+        long_names = suffix == ".xpt" and b"LIBV8" in file.read(80)
+    source = PackageSource(pd.DataFrame(columns), package, stored, meta, clocks, long_names)
+    return with_notes(source, codes, implied)
+
+
+def value_labels(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
+    """By column, the label of each code, for a table read from SPSS or Stata."""
+    source = notes_of(table).source
+    return dict(source.value_labels) if isinstance(source, PackageSource) else {}
+
+
+def _stored(path: Path, encoding: str | None) -> tuple[Any, Any]:
+    suffix = path.suffix.lower()
+    kind = {".zsav": "sav", ".xpt": "xport"}.get(suffix, suffix[1:])
+    extra = {} if kind == "xport" else {"user_missing": True}
+    try:
+        return getattr(pyreadstat, f"read_{kind}")(  # type: ignore[no-any-return]
+            path, disable_datetime_conversion=True, encoding=encoding, **extra
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
+        raise ReknitError(
+            f"{path} is damaged, is not a file of {PACKAGES[suffix]}, or has text in an encoding "
+            "that it does not declare. " + pass_option("encoding", "cp1252")
+        ) from None
+
+
+def _is_user_missing(cells: "pd.Series[Any]", name: str, meta: Any) -> "pd.Series[bool]":
+    coded = cells.isin(meta.missing_user_values.get(name, []))
+    for span in meta.missing_ranges.get(name, []):
+        coded |= cells.between(span["lo"], span["hi"])
+    return coded
+
+
+def _implied(values: "pd.Series[Any]", name: str, meta: Any) -> dict[str, Any]:
+    """Labels for every recorded value make a column's levels. A few, as for a scale's ends, don't."""
+    labelled = pd.Series(list(meta.variable_value_labels.get(name, {})), dtype=object)
+    if values.dtype.kind in "iuf":
+        labelled = pd.to_numeric(labelled, errors="coerce").dropna()
+    levels = sorted(labelled[~_is_user_missing(labelled, name, meta)].tolist())
+    if len(levels) < 2 or values.isna().all() or not values.dropna().isin(levels).all():
+        return {}
+    is_ordered = meta.variable_measure.get(name) == "ordinal"
+    kind = "binary" if len(levels) == 2 else "ordinal" if is_ordered else "nominal"
+    whole = [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
+    return {"kind": kind, "levels": whole}

@@ -1,0 +1,224 @@
+"""Write the files of SPSS and Stata, and SAS transport files."""
+
+import datetime
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+
+from reknit.errors import ReknitError, listing
+from reknit.files.changes import Changes, find_changes
+from reknit.files.packages import PACKAGES, PackageSource
+from reknit.files.texts import plain_text, spell_each, text_cells
+from reknit.table.notes import notes_of
+
+_LARGEST_INTEGER = 2_147_483_620  # in Stata, larger ones are the codes of missing values
+_SPSS_WORDS = "ALL|AND|BY|EQ|GE|GT|LE|LT|NE|NOT|OR|TO|WITH"
+_STATA_WORDS = (
+    "_all|_b|byte|_coef|_cons|double|float|if|in|int|long|_n|_N|_pi|_pred|_rc|_skip|strL|using|with"
+)
+# A name's pattern and its most bytes, and the most bytes of a cell.
+_LIMITS = {
+    "SPSS": (rf"(?!(?i:{_SPSS_WORDS})$)[^\W\d_][\w.@#$]*", 64, 32_767),
+    "Stata": (rf"(?!(?:{_STATA_WORDS}|str\d+)$)[^\W\d]\w*", 32, 2_000_000_000),
+    "SAS": (r"(?a)[^\W\d]\w*", 8, 200),
+    "SAS 8": (r"(?a)[^\W\d]\w*", 32, 32_767),
+}
+
+
+def check(table: pd.DataFrame, path: Path, n_rows: int) -> None:
+    package, source = PACKAGES[path.suffix.lower()], _source(table)
+    pattern, name_bytes, cell_bytes = _LIMITS[_variant(package, source)]
+    spellings = Counter(name if package == "Stata" else name.casefold() for name in table.columns)
+    if bad := [
+        name
+        for name in table.columns
+        if not re.fullmatch(pattern, name)
+        or len(name.encode()) > name_bytes
+        or spellings[name.casefold()] > 1
+    ]:
+        raise ReknitError(
+            f"Cannot write {path.name}: its names start with a letter, have at most {name_bytes} "
+            f"letters, digits or underscores, and are neither alike nor a word of {package}. "
+            f"Rename {listing(bad)}, or write .csv or .parquet."
+        )
+    for name, series in table.items():
+        if any(len(text.encode()) > cell_bytes for text in text_cells(series)):
+            raise ReknitError(
+                f"Cannot write {path.name}: column {name!r} has a cell of more than {cell_bytes:,} "
+                "bytes. Shorten it, or write .csv or .parquet."
+            )
+    with tempfile.TemporaryDirectory(prefix=".reknit-", dir=path.parent) as folder:
+        write(table.iloc[:1], Path(folder) / path.name)  # the library has rules of its own
+
+
+def write(table: pd.DataFrame, path: Path) -> None:
+    package, source = PACKAGES[path.suffix.lower()], _source(table)
+    native = source if source and source.package == package else None
+    changes = native and find_changes(table, native)
+    columns = {
+        name: _as_stored(table[name], name, native, changes)
+        if native and changes and name in native.stored
+        else _plain(table[name])
+        for name in table.columns
+    }
+    labels = dict(source.value_labels) if source else {}
+    for name in table.select_dtypes("category") if package != "SAS" else ():
+        if name not in labels and text_cells(table[name]):
+            labels[name] = dict(enumerate(map(str, table[name].cat.categories), 1))
+            columns[name] = (table[name].cat.codes + 1).where(table[name].notna()).astype(float)
+    stored = pd.DataFrame({name: cells.reset_index(drop=True) for name, cells in columns.items()})
+    keywords = _keywords(package, stored, labels, source, path)
+    try:
+        writers = {"SPSS": "write_sav", "Stata": "write_dta", "SAS": "write_xport"}
+        getattr(pyreadstat, writers[package])(stored, path, **keywords)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise ReknitError(f"Cannot write {path.name}: {error}. Write .csv or .parquet.") from None
+
+
+def _source(table: pd.DataFrame) -> PackageSource | None:
+    source = notes_of(table).source
+    return source if isinstance(source, PackageSource) else None
+
+
+def _variant(package: str, source: PackageSource | None) -> str:
+    return "SAS 8" if package == "SAS" and source and source.long_names else package
+
+
+def _is_text(cells: "pd.Series[Any]") -> bool:
+    return pd.api.types.infer_dtype(cells) == "string"
+
+
+def _as_stored(
+    values: "pd.Series[Any]", name: str, source: PackageSource, changes: Changes
+) -> "pd.Series[Any]":
+    """The file's own cells, with the changed ones converted to match."""
+    changed, storage = changes.cells[name], source.meta.readstat_variable_types[name]
+    cells = (
+        source.stored[name].to_numpy(dtype=object)[changes.origins] if len(source.stored) else []
+    )
+    new = values[changed]
+    try:
+        if storage == "string":
+            cells[changed] = spell_each(new, plain_text)
+            return pd.Series(cells, dtype=object)
+        if name in source.clocks:
+            new = new.astype(object).map(source.clocks[name].encode, na_action="ignore")
+        cells[changed] = new.astype(float).to_numpy()
+    except (TypeError, ValueError):  # the column was given another type
+        return _plain(values)
+    tagged = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
+    numbers = np.where(tagged, np.nan, cells).astype(float)
+    if source.package == "SAS":  # the library cannot write SAS's special missing values
+        return pd.Series(numbers)
+    known = ~np.isnan(numbers)
+    as_integers = storage.startswith("int") and _fits_integers(numbers[known])
+    cells[known] = numbers[known].astype(int if as_integers else float).tolist()
+    return pd.Series(cells, dtype=object) if known.any() or tagged.any() else pd.Series(numbers)
+
+
+def _fits_integers(numbers: Any) -> bool:
+    return bool(((numbers == np.round(numbers)) & (np.abs(numbers) <= _LARGEST_INTEGER)).all())
+
+
+def _plain(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The column in a type that pyreadstat writes faithfully."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object).infer_objects()
+    kind, known = pd.api.types.infer_dtype(values), values.dropna()
+    if values.dtype.kind == "M" or kind in ("date", "datetime"):
+        moments = pd.Series(pd.DatetimeIndex(values.astype(object)).tz_localize(None).as_unit("us"))
+        is_days = moments.dropna().eq(moments.dropna().dt.normalize()).all() and len(known)
+        return moments.dt.date.where(moments.notna(), None) if is_days else moments
+    if values.dtype.kind == "m":
+        return values.dt.total_seconds()
+    if len(known) and isinstance(known.iloc[0], datetime.time):
+        return values.astype(object).where(values.notna(), None)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
+        numbers = values.astype(object).where(values.notna(), np.nan).astype(float)
+        if kind == "integer" and len(known) == len(values) and _fits_integers(numbers):
+            return numbers.astype(np.int32)
+        if kind != "integer" or not (numbers.abs() > 2**53).any():
+            return numbers
+    return pd.Series(spell_each(values, plain_text), dtype=object)
+
+
+def _keywords(
+    package: str,
+    stored: pd.DataFrame,
+    labels: dict[str, dict[Any, str]],
+    source: PackageSource | None,
+    path: Path,
+) -> dict[str, Any]:
+    """Labels go to any package. Formats and missing-value codes mean something only to their own."""
+    keywords: dict[str, Any] = {}
+    meta = source.meta if source else None
+    native = meta if source and source.package == package else None
+    if meta:
+        keywords |= {
+            "file_label": meta.file_label or "",
+            "column_labels": meta.column_names_to_labels,
+        }
+    own = [
+        name
+        for name in (stored if native else ())
+        if name in native.readstat_variable_types
+        and (name in native.missing_user_values or _same_storage(stored[name], name, native))
+    ]
+
+    def of_own(entries: dict[str, Any]) -> dict[str, Any]:
+        return {name: entries[name] for name in own if entries.get(name)}
+
+    if native:
+        keywords["variable_format"] = of_own(native.original_variable_types)
+    if package == "SAS":
+        table_name = (native and native.table_name) or "DATASET"
+        version = 5 if _variant(package, source) == "SAS" else 8
+        return keywords | {
+            "table_name": table_name[: 8 if version == 5 else 32],
+            "file_format_version": version,
+        }
+    keywords["variable_value_labels"] = labels = {
+        name: _labels_for(stored[name], labels[name], package, name in own)
+        for name in stored
+        if name in labels
+    }
+    if package == "Stata":
+        tags = {
+            name: sorted({*native.missing_user_values.get(name, ()), *_tags(labels.get(name, {}))})
+            for name in own
+        }
+        return keywords | {"version": 14, "missing_user_values": of_own(tags)}
+    if native:
+        keywords |= {
+            "note": native.notes,
+            "missing_ranges": of_own(native.missing_ranges),
+            "variable_display_width": of_own(native.variable_display_width),
+            "variable_measure": of_own(native.variable_measure),
+        }
+    return keywords | {"compress": path.suffix.lower() == ".zsav"}
+
+
+def _same_storage(cells: "pd.Series[Any]", name: str, meta: Any) -> bool:
+    return _is_text(cells) == (meta.readstat_variable_types[name] == "string")
+
+
+def _tags(labels: dict[Any, str]) -> list[str]:
+    return [code for code in labels if isinstance(code, str)]
+
+
+def _labels_for(
+    cells: "pd.Series[Any]", labels: dict[Any, str], package: str, is_own: bool
+) -> dict[Any, str]:
+    """The labels that this package can attach to these cells."""
+    if is_own:
+        return labels
+    if _is_text(cells):
+        return {code: labels[code] for code in _tags(labels)} if package == "SPSS" else {}
+    numbers = {code: label for code, label in labels.items() if not isinstance(code, str)}
+    return {int(code): label for code, label in numbers.items() if code == int(code)}

@@ -1,0 +1,184 @@
+"""Parquet files, and folders of them. Column types and metadata are kept."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from reknit.errors import ReknitError, listing
+from reknit.files.batches import recut
+from reknit.files.changes import Source, find_changes, with_notes
+from reknit.files.texts import plain_text, spell_each
+from reknit.table.notes import notes_of
+
+CHUNK_ROWS = 16_384
+PART_ROWS = 1_000_000  # in each file of a folder
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_MISFIT = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
+
+
+@dataclass(frozen=True)
+class ParquetSource(Source):
+    stored: pa.Table = field(repr=False)
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """The folder's Parquet files in natural order, so that part 2 comes before part 10."""
+    parts = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and path.suffix.lower() in (".parquet", ".pq")
+        if not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+    ]
+    return sorted(parts, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+class ParquetFiles:
+    """One file, or a folder whose subfolders may be named like `site=north`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._parts = path, parts_of(path) if path.is_dir() else [path]
+        if not self._parts:
+            raise ReknitError(f"The folder {path} holds no .parquet file. Name a table's file.")
+        with self._reading():
+            root = (
+                {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
+            )
+            fragments = ds.dataset(list(map(str, self._parts)), format="parquet", **root)
+            schemas, self._keys, self.n_rows = [fragments.schema], [], 0
+            for part, fragment in zip(self._parts, fragments.get_fragments(), strict=True):
+                keys = ds.get_partition_keys(fragment.partition_expression)
+                schemas.append(fragment.physical_schema)
+                if odd := set(fragments.schema.names) ^ {*schemas[-1].names, *keys}:
+                    raise ReknitError(
+                        f"{part} and {self._parts[0]} differ in the columns {listing(sorted(odd))}. "
+                        "Give all files of the folder the same columns."
+                    )
+                self._keys.append(keys)
+                self.n_rows += fragment.count_rows()
+            if len(set(fragments.schema.names)) < len(fragments.schema.names):
+                raise ReknitError(f"Two columns of {path} have the same name. Rename them.")
+            self._schema = pa.unify_schemas(schemas, promote_options="permissive")
+        self.n_columns = len(self._schema)
+
+    def batches(self, ends: Iterable[int]) -> Iterator[pd.DataFrame]:
+        for start, stored in recut(self._chunks(), ends):
+            yield with_notes(ParquetSource(_as_pandas(stored, start), stored))
+
+    def _chunks(self) -> Iterator[pa.Table]:
+        yield self._schema.empty_table()
+        for part, keys in zip(self._parts, self._keys, strict=True):
+            with self._reading(), pq.ParquetFile(part, buffer_size=2**20, pre_buffer=False) as file:
+                for chunk in file.iter_batches(CHUNK_ROWS):
+                    columns = {name: pa.repeat(key, len(chunk)) for name, key in keys.items()}
+                    columns |= dict(zip(chunk.schema.names, chunk.columns, strict=True))
+                    yield pa.table(columns).select(self._schema.names).cast(self._schema)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError):
+            raise ReknitError(
+                f"{self._path} is damaged, is not Parquet, or holds files whose column types "
+                "differ. Copy or export it again."
+            ) from None
+
+
+def _as_pandas(stored: pa.Table, first_row: int) -> pd.DataFrame:
+    """A stored index becomes a column like any other, unless it has no name."""
+    names = [name for name in stored.column_names if not _UNNAMED_INDEX.fullmatch(name)]
+    table = stored.select(names).to_pandas(ignore_metadata=True)
+    declared = (stored.schema.pandas_metadata or {}).get("columns", [])
+    for name, dtype in ((entry.get("field_name"), entry["numpy_type"]) for entry in declared):
+        if name in names and re.fullmatch(r"(U?Int|Float)\d+|boolean", dtype or ""):
+            table[name] = pd.api.types.pandas_dtype(dtype).__from_arrow__(stored[name])  # type: ignore[union-attr]
+    for name in names:
+        if pa.types.is_integer(stored[name].type) and table[name].abs().gt(2**53).any():
+            table[name] = pd.arrays.ArrowExtensionArray(stored[name])  # floats would round them
+    return table.set_axis(pd.RangeIndex(first_row, first_row + len(table)))
+
+
+def render(table: pd.DataFrame, path: Path) -> pa.Table:
+    """The rows as Arrow, ready for `appending`."""
+    source = notes_of(table).source
+    if not isinstance(source, ParquetSource):
+        fresh = pa.table({str(name): _as_arrow(series) for name, series in table.items()})
+        described = pa.Schema.from_pandas(table.iloc[:0], preserve_index=False)
+        return fresh.replace_schema_metadata(described.metadata)
+    changes, stored = find_changes(table, source), source.stored
+    fields, columns = {}, {}
+    for name, changed in changes.cells.items():
+        try:
+            fields[name] = stored.schema.field(name)
+            new = pa.array(table[name][changed], from_pandas=True) if changed.any() else pa.nulls(0)
+            if pa.types.is_temporal(fields[name].type) != pa.types.is_temporal(new.type) and (
+                new.null_count < len(new)
+            ):
+                raise KeyError(name)
+            new = pa.chunked_array([new] if isinstance(new, pa.Array) else new.chunks)
+            known = [
+                *stored[name].chunks,
+                *(new.cast(fields[name].type).chunks if len(new) else ()),
+            ]
+            places = np.where(changed, len(stored) + changed.cumsum() - 1, changes.origins)
+            columns[name] = pa.chunked_array(known, fields[name].type).take(places)
+            if source.bare or columns[name].null_count:
+                fields[name] = fields[name].with_nullable(True)
+        except (KeyError, *_MISFIT):  # a new column, or one that was given another type
+            columns[name] = _as_arrow(table[name])
+            fields[name] = pa.field(name, columns[name].type)
+    metadata = dict(stored.schema.metadata or {})
+    if all(stored.schema.field(name) == fields.get(name) for name in source.table) and (
+        len(fields) == source.table.shape[1] and changes.keep_rows(source)
+    ):
+        for name in filter(_UNNAMED_INDEX.fullmatch, stored.column_names):
+            fields[name], columns[name] = stored.schema.field(name), stored[name]
+    else:
+        metadata.pop(b"pandas", None)
+    return pa.table(columns, pa.schema(fields.values(), metadata))
+
+
+def _as_arrow(series: "pd.Series[Any]") -> Any:
+    try:
+        values = pa.array(series, from_pandas=True)
+    except _MISFIT:  # numbers and words in one column
+        values = pa.array(
+            spell_each(series, plain_text), pa.string(), mask=series.isna().to_numpy()
+        )
+    return values.cast(pa.string()) if pa.types.is_null(values.type) else values
+
+
+@contextmanager
+def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[pa.Table], None]]:
+    """Yield a way to add rows to a file or, where `path` has no extension, to a new folder."""
+    writers: list[pq.ParquetWriter] = []
+    n_rows = 0
+    with ExitStack() as stack:
+
+        def append(rows: pa.Table) -> None:
+            nonlocal n_rows
+            schema = writers[0].schema if writers else rows.schema
+            if not writers or (not path.suffix and n_rows >= len(writers) * PART_ROWS):
+                stack.close()
+                part = path if path.suffix else path / f"part-{len(writers):05}.parquet"
+                part.parent.mkdir(exist_ok=True)
+                writers.append(stack.enter_context(pq.ParquetWriter(part, schema)))
+            try:
+                writers[-1].write_table(rows.cast(schema))
+            except _MISFIT:
+                raise ReknitError(
+                    f"Cannot write {path.name}: a column of whole numbers was filled with decimals. "
+                    "Store it as floating point, or take `decimals` out of its schema entry."
+                ) from None
+            n_rows += len(rows)
+
+        yield append

@@ -1,0 +1,89 @@
+"""A column of typed text, handled by its distinct cells, which are usually few."""
+
+import datetime
+import unicodedata
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reknit.arrays import Ints, Mask
+from reknit.table import spelling
+from reknit.table.column import distinct_cells
+
+_PADDING = " \t\r\n\0\x1a"
+_PLAIN_FORMS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {  # from full-width forms
+    0x2212: ord("-"),
+    **dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000), ord(" ")),
+    **dict.fromkeys((0x200B, 0xFEFF)),
+}
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody sees on a screen."""
+    return unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS).strip(_PADDING)
+
+
+def matches(texts: pa.Array, pattern: str) -> Mask:
+    found = pc.match_substring_regex(texts, f"^(?:{pattern})$")
+    return np.array(found.to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def replaced(texts: pa.Array, where: Mask, change: Callable[[str], str | None]) -> pa.Array:
+    if not where.any():
+        return texts
+    changed = pa.array(map(change, texts.filter(where).to_pylist()), texts.type)
+    return pc.replace_with_mask(texts, where, changed)
+
+
+def find_gaps(texts: pa.Array, is_gap: Callable[[object], bool]) -> Mask:
+    # No gap has a digit before its first colon or slash, which spares identifiers the slow test.
+    gaps = ~matches(texts, r"(?s)[^:/#]*\d.*")
+    gaps[gaps] = [is_gap(text) for text in texts.filter(gaps).to_pylist()]
+    return gaps
+
+
+class Texts(NamedTuple):
+    """One column's cells."""
+
+    distinct: pa.Array
+    positions: Ints  # of each row's cell in `distinct`
+
+    @classmethod
+    def of(cls, cells: pa.Array) -> "Texts":
+        encoded = cells.fill_null("").dictionary_encode()
+        distinct = pc.utf8_trim(encoded.dictionary, _PADDING)
+        foreign = ~pc.string_is_ascii(distinct).to_numpy(zero_copy_only=False)
+        return cls(replaced(distinct, foreign, tidy), encoded.indices.to_numpy())
+
+    def counts(self) -> Ints:
+        return np.bincount(self.positions, minlength=len(self.distinct))
+
+
+def plain_text(value: Any) -> str:
+    """A value as a clean file spells it."""
+    if isinstance(value, np.float32):
+        value = float(str(value))
+    if isinstance(value, float):
+        return spelling.number_text(float(value))
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ")
+    return str(value)
+
+
+def spell_each(series: "pd.Series[Any]", spell: Callable[[Any], str]) -> np.ndarray[Any, Any]:
+    """The text of every cell, which is empty for a gap."""
+    positions, cells = distinct_cells(series)
+    values = cells.to_numpy() if cells.dtype.kind == "f" else cells
+    texts = ["" if value != value else spell(value) for value in values]
+    return np.array([*texts, ""], dtype=object)[positions]
+
+
+def text_cells(series: "pd.Series[Any]") -> list[str]:
+    """The column's distinct cells that are text."""
+    if series.dtype.kind in "iufbmM":
+        return []
+    return [cell for cell in distinct_cells(series)[1] if isinstance(cell, str)]
