@@ -10,6 +10,8 @@ from tables import clinic, with_gaps
 import reknit
 from reknit import ReknitError
 from reknit.amputation import MECHANISMS, choose_cells
+from reknit.studies.periodontal_cohort import periodontal_cohort
+from reknit.table.dental.protocols import protocol_cells
 
 
 @pytest.fixture(scope="module")
@@ -211,3 +213,78 @@ def test_mistakes_are_explained(options, message):
 def test_mar_never_falls_back_to_mcar(by):
     with pytest.raises(ReknitError, match="nothing to depend on"):
         reknit.ampute(clinic()[["age"]], mechanism="mar", by=by)
+
+
+@pytest.fixture(scope="module")
+def wide_chart():
+    return periodontal_cohort(120, gaps=0).filter(regex="^(patient_id|age|pd_.*)$")
+
+
+@pytest.fixture(scope="module")
+def long_chart(wide_chart):
+    chart = wide_chart[:40].melt(["patient_id", "age"], value_name="pd").dropna()
+    places = chart.pop("variable").str.extract(r"pd_t(?P<tooth>\d+)_(?P<site>\w+)")
+    return chart.join(places.astype({"tooth": int}))
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_a_protocol_blanks_its_cells_in_a_share_of_patients(wide_chart, mechanism):
+    hidden = choose_cells(wide_chart, 0.4, mechanism, patterns="ramfjord").hidden
+    chosen = hidden.any(1)
+    skipped = protocol_cells(wide_chart, None, "ramfjord") & wide_chart.notna().to_numpy()
+    assert chosen.sum() == 48
+    assert (hidden[chosen] == skipped[chosen]).all()
+    depth = wide_chart.filter(like="pd_").mean(axis=1)
+    assert (np.corrcoef(chosen, depth)[0, 1] > 0.22) == (mechanism != "mcar")
+
+
+def test_the_rows_of_one_patient_get_a_protocol_together(long_chart):
+    gaps = reknit.ampute(long_chart, 0.25, "mar", patterns="buccal-sites").pd.isna()
+    lingual = long_chart.site.isin(["ml", "l", "dl"])
+    assert not gaps[~lingual].any()
+    shares = gaps[lingual].groupby(long_chart.patient_id).mean()
+    assert shares.value_counts().to_dict() == {0: 30, 1: 10}
+
+
+def test_a_value_that_a_patient_has_once_is_hidden_in_all_their_rows(long_chart):
+    gappy = reknit.ampute(long_chart)
+    assert gappy[["patient_id", "tooth", "site"]].notna().all().all()
+    shares = gappy.age.isna().groupby(gappy.patient_id).mean()
+    assert set(shares) == {0, 1}
+    assert shares.mean() == pytest.approx(0.3, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("options", "printed", "gaps"),
+    [
+        (
+            "--rate 0.1 --columns age,sbp",
+            "10.0% of the observed cells in 2",
+            {"age": 20, "sbp": 20},
+        ),
+        ("--by rows --pattern age", "30.0% of rows", {"age": 60}),
+        (
+            "--by rows --rate 0.4 --mechanism mar --pattern sbp,dbp --pattern ward --freq 3,1 "
+            "--weights age=1,stage=-0.5",
+            "depend on 'age', 'stage'",
+            {"sbp": 60, "dbp": 60, "ward": 20},
+        ),
+    ],
+)
+def test_the_command_writes_the_gaps_and_prints_both_rates(run, tmp_path, options, printed, gaps):
+    clinic().to_csv(tmp_path / "in.csv", index=False)
+    status, output = run(
+        "ampute", tmp_path / "in.csv", "-o", tmp_path / "out.csv", *options.split()
+    )
+    assert status == 0
+    assert printed in output
+    assert re.search(r"% of the observed cells.*% of rows", output)
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert written.isna().sum().loc[lambda counts: counts > 0].to_dict() == gaps
+    pd.testing.assert_frame_equal(written.fillna(clinic()), clinic(), check_dtype=False)
+
+
+def test_the_command_does_not_overwrite_its_input(run, tmp_path):
+    clinic().to_csv(tmp_path / "in.csv", index=False)
+    assert run("ampute", tmp_path / "in.csv", "-o", tmp_path / "in.csv")[0] == 1
+    assert pd.read_csv(tmp_path / "in.csv").notna().all().all()

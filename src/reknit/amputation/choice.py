@@ -10,12 +10,14 @@ import numpy as np
 from reknit.amputation import patterns as patterned
 from reknit.amputation.blanking import blank
 from reknit.amputation.grid import ColumnName, Grid
+from reknit.amputation.partial_mouth import examine_partly
 from reknit.amputation.scattered import scatter
 from reknit.amputation.scores import SHAPES
 from reknit.amputation.weights import Weights, check_weights, read_weights
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, listing, nearest
-from reknit.table.frames import Table
+from reknit.table.dental.protocols import PROTOCOLS
+from reknit.table.frames import Table, as_frame
 from reknit.table.schema import SchemaLike
 
 MECHANISMS = ("mcar", "mar", "mnar")
@@ -126,6 +128,8 @@ def choose_cells(
         )
     if freq is not None and (patterns is None or isinstance(patterns, str)):
         raise ReknitError("`freq` goes with a list of patterns. List them, or leave it out.")
+    if isinstance(patterns, str):
+        patterns = _one_of("pattern", patterns, ["observed", *PROTOCOLS])
     grid, rng = Grid.read(table, schema), np.random.default_rng(random_state)
     scope = grid.fillable if columns is None else grid.select(columns)
     given = None if weights is None else read_weights(grid, weights)
@@ -143,12 +147,15 @@ def choose_cells(
 
     if patterns is None and by == "cells":
         hidden, drivers = scatter(grid, scope, rate, mechanism, given, shape, rng)
+    elif isinstance(patterns, str) and patterns in PROTOCOLS:
+        hidden, drivers = examine_partly(
+            grid, as_frame(table), schema, patterns, scope, rate, mechanism, given, shape, rng
+        )
     else:
         if patterns is None:
             blanked = _single_columns(scope, given if mechanism == "mar" else None)
             shares = np.ones(len(blanked))
         elif isinstance(patterns, str):
-            _one_of("pattern", patterns, ["observed"])
             blanked, shares = patterned.observed_patterns(grid, scope)
         scoring = _pattern_weights(grid, blanked, mechanism, given)
         assigned = patterned.assign(grid.observed, blanked, shares, rng)

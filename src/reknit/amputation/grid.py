@@ -1,16 +1,17 @@
 """A table as amputation sees it: numbers to score, and the cells that can be hidden."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from reknit.arrays import Floats, Mask
+from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.table.column import as_floats, holds_numbers
 from reknit.table.frames import Table, as_frame
+from reknit.table.patients import number_patients
 from reknit.table.plan import Plan
 from reknit.table.schema import PASSED_KINDS, SchemaLike, as_schema
 
@@ -24,6 +25,8 @@ class Grid:
     observed: Mask
     fillable: Mask  # per column, whether it loses cells unless the caller says otherwise
     informative: Mask  # per column, whether it drives scores unless the caller says otherwise
+    # For each column that has one value per patient, every row's patient.
+    patients: dict[int, Ints] = field(default_factory=dict)
 
     @classmethod
     def read(cls, table: Table, schema: SchemaLike) -> "Grid":
@@ -45,7 +48,9 @@ class Grid:
                     codes[:, position] = as_floats(series)
         codes[~(observed & np.isfinite(codes))] = np.nan
         informative = np.array([column.modelled for column in plan.columns])
-        return cls(plan.names, codes, observed, plan.fillable, informative)
+        shared = [position for position, column in enumerate(plan.columns) if column.per_patient]
+        patients = dict.fromkeys(shared, number_patients(frame, [plan.group])) if plan.group else {}
+        return cls(plan.names, codes, observed, plan.fillable, informative, patients)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -47,7 +47,13 @@ def scatter(
         rows = np.flatnonzero(available[:, position])
         own = weights is None and mechanism == "mnar"
         score = standardise(grid.values[rows, position]) if own else shared[rows]
-        hidden[rows[np.argpartition(-urgency(score, shape, rng), count - 1)[:count]], position] = 1
+        order = urgency(score, shape, rng)
+        if position in grid.patients:
+            # A value left in one of a patient's rows would give away those hidden in the others.
+            patients = grid.patients[position][rows]
+            _, first, same = np.unique(patients, return_index=True, return_inverse=True)
+            order = order[first][same]
+        hidden[rows[order >= np.partition(order, -count)[-count]], position] = True
     return hidden, drivers
 
 

@@ -1,0 +1,104 @@
+"""`reknit ampute`: write a copy of a table with known cells hidden."""
+
+from typing import Annotated, Any
+
+import typer
+
+from reknit.cli import reading
+from reknit.cli.common import Output, SchemaFile, Seed, Source, check_outputs, say
+from reknit.errors import ReknitError, listing
+
+
+def _list(help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="LIST", help=help)
+
+
+def command(
+    source: Source,
+    output: Output,
+    rate: Annotated[float, typer.Option(help="The share to hide, from 0 to 1.")] = 0.3,
+    mechanism: Annotated[str, typer.Option(help="mcar, mar or mnar.")] = "mcar",
+    by: Annotated[str, typer.Option(help="What the rate counts: cells or rows.")] = "cells",
+    pattern: Annotated[
+        list[str] | None,
+        _list(
+            "Columns that go missing together, such as sbp,dbp. Repeat it for more patterns. Or "
+            "'observed' for the table's own, or a protocol such as 'ramfjord'.",
+            "--pattern",
+            "--patterns",
+        ),
+    ] = None,
+    freq: Annotated[str | None, _list("How often each pattern occurs, such as 3,1.")] = None,
+    weights: Annotated[
+        list[str] | None,
+        _list("What drives the gaps, such as age=1,sbp=-0.5. Once, or once for each pattern."),
+    ] = None,
+    shape: Annotated[
+        str, typer.Option(help="Which scores get gaps most: right, left, mid or tail.")
+    ] = "right",
+    columns: Annotated[str | None, _list("The columns that may get gaps.")] = None,
+    schema: SchemaFile = None,
+    seed: Seed = 0,
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    dates: reading.Dates = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    header_row: reading.HeaderRow = None,
+) -> None:
+    """Hide known cells under a chosen mechanism, to test how well they can be filled."""
+    from reknit.amputation import blank, choose_cells
+    from reknit.files import read, write
+
+    check_outputs([output], [source, schema])
+    table = read(
+        source,
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        encoding=encoding,
+        sheet=sheet,
+        header_row=header_row,
+    )
+    named = pattern is not None and len(pattern) == 1 and "," not in pattern[0]
+    patterns: Any = pattern and [_split(one) for one in pattern]
+    if named and patterns[0][0] not in table.columns:
+        patterns = patterns[0][0]
+    chosen = choose_cells(
+        table,
+        rate,
+        mechanism,
+        by=by,
+        patterns=patterns,
+        freq=None if freq is None else [_number(share) for share in _split(freq)],
+        weights=[_weights(one) for one in weights] if weights else None,
+        shape=shape,
+        columns=None if columns is None else _split(columns),
+        schema=reading.load_schema(schema, table),
+        random_state=seed,
+    )
+    write(blank(table, chosen.hidden), output)
+    say(
+        f"Wrote {output} with {chosen.hidden.sum():,} new gaps: {chosen.cell_rate:.1%} of the "
+        f"observed cells in {len(chosen.columns):,} columns, and {chosen.row_rate:.1%} of rows."
+    )
+    if chosen.drivers:
+        say(f"The gaps depend on {listing(chosen.drivers)}.")
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _weights(text: str) -> dict[str, float]:
+    pairs = (part.rpartition("=") for part in _split(text))
+    return {name.strip(): _number(weight) for name, _, weight in pairs}
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ReknitError(
+            f"{text!r} is not a number. Write, for example, --freq 3,1 or --weights age=1,sbp=-2."
+        ) from None
