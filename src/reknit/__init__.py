@@ -5,23 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reknit.amputation import ampute as ampute
+    from reknit.analysis import tipping_point as tipping_point
     from reknit.errors import ReknitError as ReknitError
     from reknit.files import read as read
     from reknit.files import write as write
+    from reknit.imputers.images.imputer import ImageImputer as ImageImputer
+    from reknit.evaluation.comparing import compare as compare
     from reknit.imputers.imputer import Imputer as Imputer
     from reknit.imputers.loading import load as load
+    from reknit.pooling import pool as pool
+    from reknit.reporting.report import report as report
     from reknit.table.schema import Schema as Schema
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `reknit --help` does not wait for PyTorch.
 _HOMES = {
+    "ImageImputer": "imputers.images.imputer",
     "Imputer": "imputers.imputer",
     "ReknitError": "errors",
     "Schema": "table.schema",
     "ampute": "amputation",
+    "compare": "evaluation.comparing",
     "load": "imputers.loading",
+    "pool": "pooling",
     "read": "files",
+    "report": "reporting.report",
+    "tipping_point": "analysis",
     "write": "files",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,77 @@
+"""Completed tables from a list, or from a stack that reknit, R, SPSS, Stata or SAS wrote."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Ints
+from reknit.errors import ReknitError
+from reknit.pooling import ONE_TABLE
+from reknit.table import stack
+from reknit.table.frames import Table, as_frame, has_names
+
+BLOCK_NAMES = (*(names.block for names in stack.ALL), "_mi_m", "_mj", "_Imputation_")
+
+
+@dataclass(frozen=True)
+class Imputations:
+    frame: pd.DataFrame  # the rows of every completed table
+    blocks: list[Ints]  # the positions in `frame` of each table's rows
+    original: pd.DataFrame | None = None
+
+    @classmethod
+    def read(cls, tables: Table | Iterable[Table]) -> "Imputations":
+        if has_names(tables) or getattr(tables, "ndim", None) == 2:
+            return cls._from_stack(as_frame(tables))
+        frames = [as_frame(table) for table in tables]
+        if len(frames) < 2:
+            raise ReknitError(ONE_TABLE)
+        if any(set(frame.columns) != set(frames[0].columns) for frame in frames):
+            raise ReknitError("The tables' columns differ. Give imputations of one table.")
+        return cls._from_frames(frames)
+
+    @classmethod
+    def _from_frames(
+        cls, frames: list[pd.DataFrame], original: pd.DataFrame | None = None
+    ) -> "Imputations":
+        joined = pd.concat(frames, ignore_index=True)
+        joined.attrs = frames[0].attrs
+        ends = np.cumsum([len(frame) for frame in frames])
+        return cls(joined, np.split(np.arange(len(joined)), ends[:-1]), original)
+
+    @classmethod
+    def _from_stack(cls, frame: pd.DataFrame) -> "Imputations":
+        spelt = {name.casefold(): name for name in frame.columns}
+        name = next((spelt[n.casefold()] for n in BLOCK_NAMES if n.casefold() in spelt), None)
+        if name is None and "_mi_miss" in spelt:
+            raise ReknitError("This is Stata's wide style. Run `mi convert flong`, and save again.")
+        if name is None:
+            raise ReknitError(f"{ONE_TABLE} A stack numbers them in a column such as '.imp'.")
+        numbers = pd.to_numeric(frame[name].astype(object), errors="coerce").to_numpy(float)
+        if not ((numbers >= 0) & (numbers == np.floor(numbers))).all():
+            raise ReknitError(
+                f"Column {name!r} must give each row's imputation as a whole number, with 0 for "
+                "the original. Correct or remove the other rows."
+            )
+        blocks = dict(iter(frame.drop(columns=name).groupby(numbers)))
+        original = blocks.pop(0, None)
+        if len(blocks) < 2:
+            raise ReknitError(ONE_TABLE)
+        frames = list(blocks.values())
+        if original is not None and {"_mi_id", "_mi_miss"} <= set(frame.columns):
+            # Stata's mlong style repeats only the incomplete rows.
+            complete = original[~original["_mi_id"].isin(frames[0]["_mi_id"])]
+            frames = [pd.concat([complete, block]) for block in frames]
+        sizes = {len(block) for block in (*frames, original) if block is not None}
+        if len(sizes) > 1:
+            raise ReknitError(
+                f"The stack's blocks have from {min(sizes):,} to {max(sizes):,} rows, and must "
+                "have the same. The file may be cut short, or filtered on a filled column."
+            )
+        return cls._from_frames(frames, original)
+
+    def are_copies(self) -> bool:
+        first, *others = (self.frame.iloc[rows].reset_index(drop=True) for rows in self.blocks)
+        return all(first.equals(other) for other in others)

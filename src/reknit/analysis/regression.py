@@ -1,0 +1,169 @@
+"""Fit one regression to every imputation, and pool it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from reknit import progress
+from reknit.analysis.design import Design
+from reknit.analysis.fitting import Fit, fit
+from reknit.analysis.imputations import Imputations
+from reknit.analysis.outcomes import RATIOS
+from reknit.analysis.variables import Variables
+from reknit.errors import ReknitError, listing
+from reknit.pooling import ONE_TABLE, check_confidence, pool
+from reknit.table.frames import Table
+from reknit.table.identifiers import names_a_key
+from reknit.table.schema import SchemaLike, as_schema
+
+OVERDISPERSED = 1.5
+FEWEST_TELLING_FILLS = 10  # fewer could be drawn alike by chance
+
+
+@dataclass(frozen=True)
+class PooledRegression:
+    """A pooled table, and what a reader needs to know about it.
+
+    Attributes
+    ----------
+    table
+        As from `reknit.pool`. Families other than linear add their ratio, as in `odds_ratio`,
+        `odds_ratio_low` and `odds_ratio_high`.
+    outcome
+        What was modelled, such as "smoker = yes".
+    rows
+        The fewest and the most rows analysed in one imputation.
+    references
+        For each label, the level that the others are compared with.
+    notes
+        Sentences on rows left out, too few imputations, and intervals that may be too narrow.
+    """
+
+    table: pd.DataFrame
+    family: str
+    outcome: str
+    m: int
+    rows: tuple[int, int]
+    references: dict[str, str]
+    notes: tuple[str, ...]
+
+    @property
+    def ratio(self) -> str | None:
+        return RATIOS[self.family]
+
+
+def pool_regression(
+    tables: Table | Iterable[Table],
+    formula: str,
+    family: str | None = None,
+    *,
+    level: float = 0.95,
+    group: str | None = None,
+    schema: SchemaLike = None,
+) -> PooledRegression:
+    """Fit a regression to each imputation, and pool the fits by Rubin's rules.
+
+    Parameters
+    ----------
+    tables
+        The result of `Imputer.sample`, or one stacked table.
+    formula
+        Such as "sbp ~ age + C(stage)". docs/inference.md lists the forms. None can run code.
+    family
+        "linear", "logistic", "poisson", "quasipoisson" or "cox". By default the outcome decides.
+    group
+        The column that names the patient, where a patient has several rows. Standard errors are
+        then robust to that clustering. By default, the schema's group.
+    schema
+        Column kinds, the order of levels, and codes that mean missing or "does not apply".
+    """
+    check_confidence(level)
+    imputations, declared = Imputations.read(tables), as_schema(schema)
+    variables, group = Variables(imputations.frame, declared), group or declared.group
+    design = Design(formula, variables, family, group)
+    if _count_fills(imputations, variables) >= FEWEST_TELLING_FILLS and imputations.are_copies():
+        raise ReknitError(f"The stack's blocks are copies of one table. {ONE_TABLE}")
+    fits = []
+    with progress.task("Fitting", len(imputations.blocks)) as advance:
+        for number, rows in enumerate(imputations.blocks, 1):
+            try:
+                fits.append(fit(design.block(rows)))
+            except ReknitError as error:
+                raise ReknitError(f"In imputation {number}, {error}") from None
+            advance(1)
+    estimates, variances, degrees, _ = zip(*fits, strict=True)
+    table = pool(estimates, variances, min(degrees), level=level)
+    if ratio := RATIOS[design.outcome.family]:
+        with np.errstate(over="ignore"):
+            ends = np.exp(table[["estimate", "low", "high"]].to_numpy())
+        table[[ratio, f"{ratio}_low", f"{ratio}_high"]] = ends
+    counts = [int(design.complete[rows].sum()) for rows in imputations.blocks]
+    notes = [
+        *_rows_left_out(imputations, variables, counts),
+        *_cautions(table, fits, design, group),
+        *([] if group else _ungrouped(imputations, variables)),
+    ]
+    outcome, span = design.outcome, (min(counts), max(counts))
+    return PooledRegression(
+        table, outcome.family, outcome.meaning, len(fits), span, design.references, tuple(notes)
+    )
+
+
+def _count_fills(imputations: Imputations, variables: Variables) -> int:
+    if (original := imputations.original) is None:
+        return 0
+    return sum(
+        int(np.isnan(column.encode(original[name])).sum())
+        - int(np.isnan(codes[imputations.blocks[0]]).sum())
+        for name, (column, codes) in variables.used.items()
+    )
+
+
+def _rows_left_out(imputations: Imputations, variables: Variables, counts: list[int]) -> list[str]:
+    lost = [len(rows) - count for rows, count in zip(imputations.blocks, counts, strict=True)]
+    if not any(lost):
+        return []
+    empty = [name for name, (_, codes) in variables.used.items() if np.isnan(codes).any()]
+    number = f"{min(lost):,}" + (f" to {max(lost):,}" if min(lost) < max(lost) else "")
+    return [
+        f"Left out {number} rows of each imputation, in which {listing(empty)} stayed empty, as a "
+        "value does where it does not apply. The result describes the other rows."
+    ]
+
+
+def _cautions(table: pd.DataFrame, fits: list[Fit], design: Design, group: str | None) -> list[str]:
+    notes, worst = [], table.iloc[int(table["m_needed"].argmax())]
+    if worst["m_needed"] > len(fits):
+        notes.append(
+            f"{len(fits)} imputations are too few: {worst['fmi']:.1%} of the information on "
+            f"{worst.name!r} is missing, so another seed would move its interval. Draw at least "
+            f"{worst['m_needed']:.0f} (--imputations {worst['m_needed']:.0f})."
+        )
+    if all(one.estimates.equals(fits[0].estimates) for one in fits):
+        notes.append(
+            "Every imputation gave the same estimates. That is right only if the model's columns "
+            "had no gaps: copies of one filled table give intervals that are too narrow."
+        )
+    dispersion = np.mean([one.dispersion for one in fits])
+    if dispersion > OVERDISPERSED and not group:
+        notes.append(
+            f"The counts vary {dispersion:.1f} times as much as Poisson regression assumes, so "
+            "these intervals are too narrow. Use the family quasipoisson."
+        )
+    values = design.outcome.values[design.complete]
+    if design.outcome.family == "linear" and len(np.unique(values)) == 2:
+        notes.append("The outcome has two values. For odds ratios, use the family logistic.")
+    return notes
+
+
+def _ungrouped(imputations: Imputations, variables: Variables) -> list[str]:
+    for name in filter(names_a_key, imputations.frame.columns):
+        keys = imputations.frame[name].iloc[imputations.blocks[0]].dropna()
+        if keys.duplicated().any() and variables.describe(name, keys).kind == "identifier":
+            return [
+                f"Rows share values of {name!r}, but were taken to be independent, so intervals "
+                f"may be too narrow. If it names the patient, give it as the group (--group)."
+            ]
+    return []

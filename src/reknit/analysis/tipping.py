@@ -1,0 +1,222 @@
+"""How far the missing values must depart from the imputations before a conclusion changes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from reknit import progress
+from reknit.analysis.design import INTERCEPT
+from reknit.analysis.formula import Spelling, parse
+from reknit.analysis.regression import PooledRegression, pool_regression
+from reknit.analysis.variables import Variables
+from reknit.errors import ReknitError, listing, nearest
+from reknit.pooling import check_confidence
+from reknit.table.column import Column
+from reknit.table.frames import Table, as_frame
+from reknit.table.schema import as_schema
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from reknit.imputers.imputer import Imputer
+
+MOST_DELTAS = 200
+STEPS = np.arange(-4, 5)
+LOG_ODDS_STEP = 0.75
+CONCLUSIONS = {1: "higher", 0: "inconclusive", -1: "lower"}
+
+
+@dataclass(frozen=True)
+class TippingPoint:
+    """One term's pooled result at each delta.
+
+    Attributes
+    ----------
+    table
+        One row per delta: the columns of `pool_regression`, and the conclusion. That is "higher"
+        or "lower" where the interval excludes no effect, and "inconclusive" where it does not.
+    below, above
+        The nearest delta on each side of 0 at which the conclusion changes, or None.
+    shift
+        What a delta means, in words.
+    baseline
+        The whole regression at delta 0.
+    """
+
+    table: pd.DataFrame
+    term: str
+    shift: str
+    level: float
+    below: float | None
+    above: float | None
+    baseline: PooledRegression
+
+    @property
+    def delta(self) -> float | None:
+        """The smallest shift that changes the conclusion, or None where none tried does."""
+        return min((d for d in (self.below, self.above) if d is not None), key=abs, default=None)
+
+    def summary(self) -> str:
+        start = str(self.table["conclusion"].loc[0.0])
+        state = "includes no effect" if start == "inconclusive" else f"shows a {start} outcome"
+        found = " and at ".join(f"{d:+.3g}" for d in (self.below, self.above) if d is not None)
+        tried = f"holds from {self.table.index[0]:g} to {self.table.index[-1]:g}"
+        return (
+            f"With no shift, the {100 * self.level:g}% interval of {self.term} {state}. "
+            f"That {f'changes at delta {found}' if found else tried}."
+        )
+
+    def figure(self) -> "Figure":
+        """The estimate and its interval against delta. Keep it with `.savefig(path)`."""
+        from reknit.analysis.tipping_figure import draw
+
+        return draw(self)
+
+
+def tipping_point(
+    imputer: "Imputer",
+    table: Table,
+    formula: str,
+    *,
+    column: str,
+    term: str | None = None,
+    deltas: Iterable[float] | None = None,
+    m: int = 20,
+    family: str | None = None,
+    label: object = None,
+    where: str | None = None,
+    level: float = 0.95,
+    group: str | None = None,
+) -> TippingPoint:
+    """Shift one column's draws by each delta, pool a regression, and find where it tips.
+
+    Parameters
+    ----------
+    imputer, table
+        An imputer, and the table with its gaps. An imputer not yet fitted is fitted to it.
+    column
+        The column whose gaps may be missing not at random.
+    term
+        The coefficient to follow. It may be left out where the model has only one.
+    deltas
+        Added to drawn numbers, or to the log odds of a label. By default nine, over about two
+        standard deviations or three log odds each way. Zero is always among them.
+    label
+        The label whose odds to shift. By default, each step up a binary or ordinal column.
+    where
+        A condition, such as "arm == 'treated'". Only the rows that meet it are shifted.
+    """
+    frame, schema = as_frame(table), as_schema(imputer.schema)
+    # Mistakes in the request show before any training.
+    spelling = Spelling(list(frame.columns))
+    column = spelling.check(str(column))
+    parse(formula, spelling)
+    check_confidence(level)
+    if not hasattr(imputer, "plan_"):
+        imputer.fit(table)
+    unshifted = [as_frame(drawn) for drawn in imputer.sample(table, m)]
+    variables = [Variables(drawn, schema) for drawn in unshifted]
+    described = imputer.plan_.columns[imputer.plan_.names.index(column)]
+    chosen = [v.condition(where) if where else np.ones(len(frame), dtype=bool) for v in variables]
+    filled = np.isnan(described.encode(frame[column]))
+    if not any((filled & rows).any() for rows in chosen):
+        among = f" where {where}" if where else ""
+        raise ReknitError(f"Column {column!r} has no gap{among} to shift. Choose another.")
+    grid = _grid(deltas, described, frame[column])
+
+    @cache
+    def regression(delta: float) -> PooledRegression:
+        tables = unshifted
+        if delta:
+            shift = {column: delta if label is None else {label: delta}}
+            shifted = map(as_frame, imputer.iter_samples(table, m, delta=shift))
+            tables = [
+                pd.concat([moved[rows], still[~rows]]) if where else moved
+                for moved, still, rows in zip(shifted, unshifted, chosen, strict=True)
+            ]
+        try:
+            return pool_regression(tables, formula, family, level=level, group=group, schema=schema)
+        except ReknitError as error:
+            if not delta:
+                raise
+            raise ReknitError(f"Delta {delta:g} may be too large. {error}") from None
+
+    baseline = regression(0.0)
+    followed = _find_term(term, list(baseline.table.index))
+
+    def result(delta: float) -> Any:
+        return regression(delta).table.loc[followed]
+
+    rows = []
+    with progress.task("Shifting", len(grid)) as advance:
+        for delta in grid:
+            rows.append(result(delta))
+            advance(1)
+    results = pd.DataFrame(rows, pd.Index(grid, name="delta")).astype(baseline.table.dtypes)
+    if np.allclose(results["estimate"], result(0.0)["estimate"], rtol=1e-12, atol=0):
+        raise ReknitError(
+            f"Shifting {column!r} does not move {followed!r}, so it tests nothing. Shift a column "
+            "of the formula, or try larger deltas."
+        )
+    results["conclusion"] = [CONCLUSIONS[_conclusion(row)] for row in rows]
+    outwards = [d for d in reversed(grid) if d <= 0], [d for d in grid if d >= 0]
+    below, above = (_first_change(side, result) for side in outwards)
+    meaning = _meaning(described, label) + (f", where {where}" if where else "")
+    return TippingPoint(results, followed, meaning, level, below, above, baseline)
+
+
+def _grid(deltas: Iterable[float] | None, column: Column, series: "pd.Series[Any]") -> list[float]:
+    if deltas is None:
+        codes = column.encode(series)
+        step = codes[np.isfinite(codes)].std() / 2 if np.isfinite(codes).any() else 0
+        deltas = STEPS * (LOG_ODDS_STEP if column.is_label else float(f"{step:.1g}"))
+    try:
+        grid = np.unique([0.0, *(float(f"{float(delta):.12g}") for delta in deltas)]) + 0.0
+    except (TypeError, ValueError):
+        grid = np.empty(0)
+    if not (1 < len(grid) <= MOST_DELTAS and np.isfinite(grid).all()):
+        raise ReknitError(f"Give from 1 to {MOST_DELTAS - 1} deltas other than 0, as numbers.")
+    return grid.tolist()
+
+
+def _find_term(term: str | None, names: list[str]) -> str:
+    if term in names:
+        return str(term)
+    if term is None:
+        matches = [name for name in names if name != INTERCEPT] or names
+    else:  # a label, by its column's name
+        matches = [name for name in names if name.rpartition("[")[0] in (term, f"C({term})")]
+    if len(matches) > 1:
+        raise ReknitError(f"Say which term to follow: {listing(matches)}.")
+    if not matches:
+        raise ReknitError(f"The model has no term {term!r}. {nearest(term, names)}")
+    return matches[0]
+
+
+def _conclusion(row: Any) -> int:
+    return int(row["low"] > 0) - int(row["high"] < 0)
+
+
+def _first_change(outwards: list[float], result: Callable[[float], Any]) -> float | None:
+    """Where an end of the interval first crosses no effect, to 2% of the step between deltas."""
+    start = _conclusion(result(0.0))
+    steps = (pair for pair in pairwise(outwards) if _conclusion(result(pair[1])) != start)
+    if (step := next(steps, None)) is None:
+        return None
+    end = "low" if (start or _conclusion(result(step[1]))) > 0 else "high"
+    return brentq(lambda delta: result(delta)[end], *step, xtol=abs(step[1] - step[0]) / 50)
+
+
+def _meaning(column: Column, label: object) -> str:
+    if not column.is_label:
+        return f"added to each drawn {column.name}"
+    if label is None and len(column.levels) > 2:
+        return f"added to the log odds of each step up in drawn {column.name}"
+    favoured = column.levels[-1] if label is None else label
+    return f"added to the log odds of a drawn {column.name} = {favoured}"

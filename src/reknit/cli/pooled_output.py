@@ -1,0 +1,93 @@
+"""The options and printing that `reknit pool` and `reknit tipping` share."""
+
+import json
+import math
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reknit.cli import reading
+from reknit.cli.common import say, show_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from reknit.analysis import PooledRegression
+    from reknit.table.schema import Schema
+
+Formula = Annotated[
+    str, typer.Option(help='The model, such as "y ~ x + C(z)" or "Surv(time, event) ~ x".')
+]
+Family = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="linear, logistic, poisson, quasipoisson or cox.",
+        show_default="linear for numbers, logistic for labels, cox for Surv",
+    ),
+]
+Level = Annotated[float, typer.Option(help="The confidence level.")]
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="The patient's column, where one has several rows."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+
+def load_schema(path: Path | None, table: "pd.DataFrame") -> "Schema":
+    """Remarks on the schema go to standard error, to keep JSON output whole."""
+    with redirect_stdout(sys.stderr):
+        return reading.load_schema(path, table)
+
+
+def show_json(fitted: "PooledRegression", key: str, table: "pd.DataFrame", **more: Any) -> None:
+    records = [
+        {
+            name: None if isinstance(v, float) and not math.isfinite(v) else v
+            for name, v in row.items()
+        }
+        for row in table.reset_index().to_dict("records")
+    ]
+    described = {name: value for name, value in vars(fitted).items() if name != "table"}
+    typer.echo(json.dumps(more | described | {key: records}, indent=2))
+
+
+def show_pooled(fitted: "PooledRegression", table: "pd.DataFrame", level: float) -> None:
+    fewest, most = fitted.rows
+    n_rows = f"{fewest:,}" + (f" to {most:,}" if most > fewest else "")
+    say(
+        f"{fitted.family.capitalize()} regression of {fitted.outcome}, pooled over {fitted.m} "
+        f"imputations of {n_rows} rows.\n"
+    )
+    ratio = fitted.ratio
+    ends = [f"{ratio}_low", f"{ratio}_high"] if ratio else ["low", "high"]
+    columns = {
+        str(table.index.name): [key if isinstance(key, str) else f"{key:g}" for key in table.index],
+        "estimate": table["estimate"].map(_number),
+        "std. error": table["std_error"].map(_number),
+        **({ratio.replace("_", " "): table[ratio].map(_number)} if ratio else {}),
+        f"{100 * level:g}% interval": [
+            f"{_number(low)} to {_number(high)}" for low, high in table[ends].to_numpy()
+        ],
+        "p": [f"{p:.4f}" if p >= 0.0001 else "<0.0001" for p in table["p"]],
+        "df": table["df"].map("{:.1f}".format),
+        "fmi": table["fmi"].map("{:.3f}".format),
+        **({"conclusion": table["conclusion"]} if "conclusion" in table else {}),
+    }
+    show_table(list(columns), zip(*columns.values(), strict=True), range(1, len(columns)))
+    say(
+        f"\nComplete-data degrees of freedom: {fitted.table['df_complete'].iloc[0]:,.0f}. "
+        "fmi is the fraction of missing information."
+    )
+    if fitted.references:
+        pairs = (f"{name} = {reference}" for name, reference in fitted.references.items())
+        say(f"Reference levels: {', '.join(pairs)}.")
+    for note in fitted.notes:
+        say(note)
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"

@@ -1,0 +1,106 @@
+"""`reknit tipping`: find the shift in one column's draws that changes a conclusion."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reknit import progress
+from reknit.atomic import staged
+from reknit.cli import pooled_output, reading
+from reknit.cli.common import SchemaFile, Seed, Source, check_outputs, say
+from reknit.errors import ReknitError
+
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+def command(
+    source: Source,
+    formula: pooled_output.Formula,
+    column: Annotated[str, typer.Option(help="The column whose draws to shift.")],
+    term: Annotated[str | None, typer.Option(help="The coefficient to follow.")] = None,
+    deltas: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LIST",
+            help="Shifts, such as -10,-5,5,10. For labels they are log odds.",
+            show_default="two standard deviations, or three log odds, each way",
+        ),
+    ] = None,
+    label: Annotated[str | None, typer.Option(help="The label whose odds to shift.")] = None,
+    where: Annotated[
+        str | None, typer.Option(help='Shift only the rows that meet this, such as "arm == 1".')
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Write a plot: .png, .svg or .pdf.")] = None,
+    imputations: Annotated[int, typer.Option(min=2, help="How many at each delta.")] = 20,
+    family: pooled_output.Family = None,
+    level: pooled_output.Level = 0.95,
+    group: pooled_output.Group = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help="The method that draws.")] = "auto",
+    schema: SchemaFile = None,
+    seed: Seed = 0,
+    as_json: pooled_output.AsJson = False,
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    dates: reading.Dates = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    header_row: reading.HeaderRow = None,
+) -> None:
+    """Find how far missing values must depart from the imputations to change a conclusion."""
+    check_outputs([plot], [source, schema])
+    if plot is not None and plot.suffix.lower() not in PLOT_FORMATS:
+        raise ReknitError(f"Cannot draw {plot}. End its name in {', '.join(PLOT_FORMATS)}.")
+    try:
+        shifts = None if deltas is None else list(map(float, deltas.replace(",", " ").split()))
+    except ValueError:
+        raise ReknitError("--deltas takes numbers, as in --deltas=-10,-5,5,10.") from None
+
+    from reknit.analysis import tipping_point
+    from reknit.files import read
+    from reknit.imputers.imputer import Imputer
+
+    table = read(
+        source,
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        encoding=encoding,
+        sheet=sheet,
+        header_row=header_row,
+    )
+    imputer = Imputer(method, pooled_output.load_schema(schema, table), random_state=seed)
+    with progress.shown():
+        found = tipping_point(
+            imputer,
+            table,
+            formula,
+            column=column,
+            term=term,
+            deltas=shifts,
+            m=imputations,
+            family=family,
+            label=label,
+            where=where,
+            level=level,
+            group=group,
+        )
+    if plot is not None:
+        with staged(plot) as (draft,):
+            found.figure().savefig(draft)
+    if as_json:
+        pooled_output.show_json(
+            found.baseline,
+            "deltas",
+            found.table,
+            formula=formula,
+            level=level,
+            term=found.term,
+            shift=found.shift,
+            tipping_point=found.delta,
+            below=found.below,
+            above=found.above,
+        )
+    else:
+        pooled_output.show_pooled(found.baseline, found.table, level)
+        say(f"\nDelta is {found.shift}. {found.summary()}")
