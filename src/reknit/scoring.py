@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
 
 def rmse(truth: ArrayLike, filled: ArrayLike) -> float:
@@ -23,3 +24,28 @@ def coverage(truth: ArrayLike, low: ArrayLike, high: ArrayLike) -> float:
     """The share of true values within their intervals, ends included."""
     inside = np.less_equal(low, truth) & np.less_equal(truth, high)
     return float(inside.mean()) if inside.size else np.nan
+
+
+def quadratic_kappa(truth: ArrayLike, filled: ArrayLike) -> float:
+    """Cohen's kappa with quadratic weights, for grades given as their positions on the scale."""
+    true, put = np.asarray(truth, dtype=float), np.asarray(filled, dtype=float)
+    by_chance = true.var() + put.var() + (true.mean() - put.mean()) ** 2
+    return float(1 - np.mean((true - put) ** 2) / by_chance) if by_chance else np.nan
+
+
+def total_variation(truth: ArrayLike, filled: ArrayLike) -> float:
+    """The share of labels that would have to change for two equal-sized samples to be alike."""
+    labels, places = np.unique(np.stack([truth, filled]), return_inverse=True)
+    true, put = (np.bincount(own, minlength=len(labels)) for own in places)
+    return float(np.abs(true - put).sum() / (2 * true.sum()))
+
+
+def wasserstein(truth: ArrayLike, filled: ArrayLike) -> float:
+    """The mean distance that values would have to move for two equal-sized samples to be alike."""
+    return mae(np.sort(truth), np.sort(filled))
+
+
+def energy_distance(truth: ArrayLike, filled: ArrayLike) -> float:
+    """Between two samples of rows. It is 0 where they are alike, in their dependence too."""
+    within = cdist(truth, truth).mean() + cdist(filled, filled).mean()
+    return float(2 * cdist(truth, filled).mean() - within)

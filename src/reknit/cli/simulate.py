@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from reknit.atomic import staged
 from reknit.cli.common import Output, Seed, check_outputs, say
 
 MOST_ROWS = 1_000_000
@@ -34,14 +33,14 @@ def command(
     seed: Seed = 0,
 ) -> None:
     """Write a simulated cohort with gaps. No row is a real person."""
+    from reknit.files import write
     from reknit.imputers.settings import resolve_seed
 
     check_outputs([output], [])
     name = f"{cohort.name.lower()}_cohort"
     simulate = getattr(import_module(f"reknit.studies.{name}"), name)
     table = simulate(seed=resolve_seed(seed), **({"n_rows": rows} if rows else {})).convert_dtypes()
-    with staged(output) as (draft,):
-        table.to_csv(draft, index=False)
+    write(table, output)
     say(
         f"Wrote {output}: {len(table):,} rows, {table.shape[1]:,} columns, "
         f"{table.isna().sum().sum():,} gaps."

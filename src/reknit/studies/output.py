@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from reknit.atomic import staged
 from reknit.errors import ReknitError
+from reknit.evaluation.comparison import write_results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and a grey.
 PALETTE = (
@@ -39,7 +40,7 @@ class Findings:
     def table(self, name: str, table: pd.DataFrame, caption: str, show: bool = True) -> None:
         """Write NAME.csv. With `show`, the table is also printed and put in the README."""
         with staged(self.folder / f"{name}.csv") as (draft,):
-            table.to_csv(draft, index=False)
+            write_results(table, draft)
         self._page.append(f"{caption} ([{name}.csv]({name}.csv))")
         if show:
             text = table.map(_cell)

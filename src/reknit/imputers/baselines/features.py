@@ -61,10 +61,13 @@ class Features:
     @classmethod
     def unit(cls, codes: Floats, columns: Sequence[Column]) -> "Features":
         """From 0 to 1 over each column's rounded range, which is no patient's own value."""
-        raw = cls.raw(codes, columns)
-        ranges = np.array([column.seen for column in columns])[raw.origins]
-        least, most = np.where(raw.is_indicator[:, None], (0, 1), ranges).T
-        return replace(raw, offset=least, scale=np.where(most > least, most - least, 1))
+        standard = cls.standard(codes, columns)
+        ranges = np.array([column.seen for column in columns])[standard.origins]
+        ranges = np.where(standard.is_indicator[:, None], (0, 1), ranges)
+        # Context columns have no recorded range.
+        usual = standard.offset[:, None] + standard.scale[:, None] * [-3, 3]
+        least, most = np.where(np.diff(ranges) > 0, ranges, usual).T
+        return replace(standard, offset=least, scale=most - least)
 
     @cached_property
     def origins(self) -> Ints:

@@ -28,9 +28,10 @@ class MissForest(Method):
         self.chain = chain = Chain(self.features, codes)
         self.forests: dict[int, Model] = {}
         gappy = [position for position in chain.order() if chain.gaps[:, position].any()]
-        last_changes = np.full(2, np.inf)
+        self.n_sweeps, last_changes = 0, np.full(2, np.inf)
         with progress.task("Growing forests", None) as advance:
-            for self.n_sweeps in range(1, self.max_iter + 1):
+            while self.n_sweeps < self.max_iter:
+                self.n_sweeps += 1
                 before = chain.codes.copy()
                 for position in gappy:
                     self.forests[position] = self._grow(position)

@@ -1,0 +1,171 @@
+"""`reknit compare`: rank methods on the user's own table."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reknit import progress
+from reknit.cli import reading
+from reknit.cli.common import ReportFile, SchemaFile, Seed, Source, check_outputs, say, show_table
+from reknit.errors import ReknitError
+
+if TYPE_CHECKING:
+    from reknit.evaluation.comparison import Comparison
+
+Several = list[str] | None
+SHOWN = {
+    "error": "{:.3f}",
+    "spread": "±{:.3f}",
+    "behind": "{:+.1%}",
+    "mae": "{:.4g}",
+    "rmse": "{:.4g}",
+    "accuracy": "{:.3f}",
+    "kappa": "{:.2f}",
+    "coverage": "{:.2f}",
+    "seconds": "{:.1f}",
+}
+
+
+def command(
+    source: Source,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write all results: .csv or .json.")
+    ] = None,
+    methods: Annotated[
+        Several, typer.Option("--methods", "--method", help="Such as auto,mice,missforest.")
+    ] = None,
+    mechanisms: Annotated[
+        Several,
+        typer.Option("--mechanisms", "--mechanism", help="Of mcar,mar,mnar.", show_default="mcar"),
+    ] = None,
+    rates: Annotated[
+        Several,
+        typer.Option(
+            "--rates", "--rate", help="Shares of known cells to hide.", show_default="0.2"
+        ),
+    ] = None,
+    repeats: Annotated[int, typer.Option(help="Masks for each mechanism and rate.")] = 3,
+    split: Annotated[
+        float | None,
+        typer.Option(help="Test on this share of rows, such as 0.2.", show_default="fill in place"),
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(help="A label to classify before and after filling.")
+    ] = None,
+    group: Annotated[
+        Several, typer.Option(metavar="NAME=COLUMNS", help="Score together, as in 'depth=pd_*'.")
+    ] = None,
+    columns: Annotated[Several, typer.Option(help="Hide cells in these columns only.")] = None,
+    patterns: Annotated[
+        str | None, typer.Option(help="'observed' copies the gaps of incomplete rows.")
+    ] = None,
+    rounding: Annotated[bool, typer.Option(help="Score values that a column could hold.")] = True,
+    schema: SchemaFile = None,
+    report: ReportFile = None,
+    seed: Seed = 0,
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    dates: reading.Dates = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    header_row: reading.HeaderRow = None,
+) -> None:
+    """Hide known cells, fill them with several methods, and rank the methods."""
+    import reknit
+    from reknit.evaluation.comparison import files_of
+    from reknit.reporting.report import check_path
+
+    check_outputs([*(files_of(output) if output else []), report], [source, schema])
+    if report:
+        check_path(report)
+    table = reknit.read(
+        source,
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        encoding=encoding,
+        sheet=sheet,
+        header_row=header_row,
+    )
+    declared = reading.load_schema(schema, table)
+    with progress.shown():
+        comparison = reknit.compare(
+            table,
+            _listed(methods) or None,
+            mechanisms=_listed(mechanisms) or "mcar",
+            rates=[_rate(text) for text in _listed(rates)] or 0.2,
+            repeats=repeats,
+            split=split,
+            target=target,
+            groups=_groups(group) if group else None,
+            columns=_listed(columns) or None,
+            patterns=patterns,
+            schema=declared,
+            rounding=rounding,
+            random_state=seed,
+        )
+    _show(comparison, by_group=bool(group))
+    if comparison.ranking.empty:
+        raise ReknitError("Every method failed. See the causes above.")
+    if output:
+        comparison.save(output)
+        say(f"Wrote {', '.join(map(str, files_of(output)))}.")
+    if report:
+        reknit.report(comparison).save(report)
+        say(f"Wrote {report}.")
+
+
+def _listed(options: Several) -> list[str]:
+    return [part.strip() for option in options or () for part in option.split(",") if part.strip()]
+
+
+def _rate(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ReknitError(f"A rate is a share such as 0.2, but {text!r} was given.") from None
+
+
+def _groups(options: list[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, _, columns in (option.partition("=") for option in options):
+        if not columns:
+            raise ReknitError(f"Write a group as NAME=COLUMNS, such as 'depth=pd_*', not {name!r}.")
+        groups.setdefault(name, []).extend(_listed([columns]))
+    return groups
+
+
+def _show(comparison: "Comparison", by_group: bool) -> None:
+    ranking = comparison.ranking.dropna(axis=1, how="all")
+    for note in comparison.notes:
+        say(note)
+    if len(ranking):
+        formats = SHOWN | {"classifier_after": "{:.3f}"}
+        shown = [name for name in formats if name in ranking]
+        rows = [
+            [row["rank"], row["method"]]
+            + ["" if math.isnan(row[name]) else formats[name].format(row[name]) for name in shown]
+            for row in ranking.to_dict("records")
+        ]
+        headers = ["", "method", *(name.removesuffix("_after") for name in shown)]
+        say()
+        show_table(headers, rows, right=range(2, len(headers)))
+        say("\nerror: the mean over columns of RMSE / SD, or of the share of wrong labels.")
+        if "spread" in ranking:
+            say("spread: its standard deviation over the repeats.")
+        if "classifier_after" in ranking:
+            first = ranking.iloc[0]
+            say(
+                f"classifier: accuracy after filling. Before, it was {first.classifier_before:.3f}, "
+                f"and with no cell hidden {first.classifier_complete:.3f}."
+            )
+        if ranking["unfilled"].any():
+            say("Hidden cells that were left empty count as filled with the mean or mode.")
+    if by_group and len(ranking):
+        errors = comparison.by_group.pivot_table("error", "method", "group", sort=False).round(3)
+        say("\nError by group:")
+        show_table(["method", *errors.columns], errors.itertuples(), range(1, errors.shape[1] + 1))
+    for (method, message), trials in comparison.failures.groupby(["method", "message"], sort=False):
+        say(f"{method} failed in {len(trials)} trial(s). {message}")

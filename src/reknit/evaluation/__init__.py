@@ -1,0 +1,1 @@
+"""Hide known cells, fill them with several methods, and rank the methods."""

@@ -1,0 +1,126 @@
+"""`reknit.compare`: which method fills this table best, and by how much."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reknit import progress
+from reknit.amputation.choice import Patterns
+from reknit.errors import ReknitError, listing, nearest
+from reknit.evaluation.classifier import Classification
+from reknit.evaluation.comparison import TRIAL, Comparison
+from reknit.evaluation.contenders import (
+    Methods,
+    describe_failure,
+    make_imputer,
+    name_methods,
+    withholding,
+)
+from reknit.evaluation.design import Design
+from reknit.evaluation.groups import Groups, resolve_groups
+from reknit.evaluation.measures import MEASURES, Answers, measure
+from reknit.evaluation.trial import Truth
+from reknit.imputers.settings import resolve_seed
+from reknit.table.frames import Table, as_frame
+from reknit.table.plan import Plan
+from reknit.table.schema import SchemaLike, as_schema
+
+USUAL_METHODS = ("auto", "mean", "linear", "iterative")
+SLOW_METHODS = ("knn", "mice", "missforest")
+MOST_CELLS_FOR_SLOW = 100_000
+COUNTED = ["n_hidden", "unfilled", *MEASURES]
+
+Row = dict[str, Any]
+
+
+def compare(
+    table: Table,
+    methods: Methods | None = None,
+    *,
+    mechanisms: str | Iterable[str] = ("mcar",),
+    rates: float | Iterable[float] = (0.2,),
+    repeats: int = 3,
+    split: float | bool | None = None,
+    target: str | None = None,
+    groups: Groups | None = None,
+    columns: Iterable[str] | None = None,
+    patterns: Patterns = None,
+    schema: SchemaLike = None,
+    rounding: bool = True,
+    random_state: int | np.random.Generator | None = 0,
+) -> Comparison:
+    """Hide known cells, let every method fill the same ones, and rank the methods.
+
+    Parameters
+    ----------
+    methods
+        Names, `reknit.Imputer`s or scikit-learn imputers: a list, or a dict that names them.
+    mechanisms, rates
+        Every pairing is tried `repeats` times. A rate is a share of the known cells.
+    split
+        None fills the table in place. A share, such as 0.2, hides cells in that many test rows
+        and fits on the others. With `group` in the schema, whole patients are set aside.
+    target
+        A label to predict before and after filling. It is neither hidden nor shown to a method.
+    groups
+        Columns to score together, such as `{"depth": "pd_*"}`. By default, those of one kind.
+    columns, patterns
+        Where gaps may fall, as in `reknit.ampute`.
+    """
+    design = Design.checked(mechanisms, rates, repeats, split, resolve_seed(random_state))
+    frame, target = as_frame(table), None if target is None else str(target)
+    if frame.empty:
+        raise ReknitError("The table is empty, so there is nothing to compare on. Give it data.")
+    if target is not None and target not in frame.columns:
+        raise ReknitError(f"The target {target!r} is no column. {nearest(target, frame.columns)}")
+    declared = withholding(as_schema(schema), target)
+    truth = Truth(frame, Plan.infer(frame, declared))
+    members, notes = resolve_groups(groups, truth.plan), design.describe(truth)
+    if methods is None and frame.size > MOST_CELLS_FOR_SLOW:
+        methods = USUAL_METHODS
+        notes.append(f"Left out {listing(SLOW_METHODS)}, slow at this size. Name them to add them.")
+    named = name_methods((*USUAL_METHODS, *SLOW_METHODS) if methods is None else methods)
+
+    scores, by_column, by_group, failures = (list[Row]() for _ in range(4))
+    with progress.task("Comparing", len(design) * len(named)) as advance:
+        for key, trial in design.trials(truth, declared, columns=columns, patterns=patterns):
+            seed = (design.seed + key["repeat"]) % 2**32
+            classification = None if target is None else Classification(trial, target, seed)
+            for name, method in named.items():
+                row = {"method": name, **key}
+                try:
+                    imputer = make_imputer(method, declared, target, rounding, seed)
+                    attempt = trial.attempt(imputer)
+                    classified = classification.measure(imputer, attempt) if classification else {}
+                except Exception as error:
+                    failures.append(row | {"message": describe_failure(error)})
+                else:
+                    whole = {"energy": trial.energy(attempt), "seconds": attempt.seconds}
+                    scores.append(row | measure(attempt.answers) | whole | classified)
+                    by_column += [row | part for part in _by_column(attempt.answers)]
+                    by_group += [row | part for part in _by_group(attempt.answers, members)]
+                advance(1)
+    return Comparison(
+        pd.DataFrame(scores, columns=None if scores else ["method", *TRIAL, *COUNTED]),
+        _over_repeats(by_column, ["column", "kind"]),
+        _over_repeats(by_group, ["group"]),
+        pd.DataFrame(failures, columns=["method", *TRIAL, "message"]),
+        notes,
+    )
+
+
+def _by_column(answers: list[Answers]) -> list[Row]:
+    return [{"column": a.column.name, "kind": a.column.kind} | measure([a]) for a in answers]
+
+
+def _by_group(answers: list[Answers], members: dict[str, set[str]]) -> list[Row]:
+    parts = {group: [a for a in answers if a.column.name in own] for group, own in members.items()}
+    return [{"group": group} | measure(part) for group, part in parts.items() if part]
+
+
+def _over_repeats(rows: list[Row], keys: list[str]) -> pd.DataFrame:
+    keys = ["method", "mechanism", "rate", *keys]
+    table = pd.DataFrame(rows, columns=[*keys, *COUNTED])
+    return table.groupby(keys, sort=False, as_index=False).mean()
