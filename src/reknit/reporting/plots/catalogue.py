@@ -1,0 +1,22 @@
+"""Every plot that a summary has, by name."""
+
+from typing import Any
+
+from reknit.reporting.plots.chart import cohort_plot, patient_plots
+from reknit.reporting.plots.columns import column_plots, training_plot
+from reknit.reporting.plots.gaps import gap_plots
+from reknit.reporting.plots.plot import Plot
+
+
+def all_plots(summary: dict[str, Any]) -> dict[str, Plot]:
+    plots = gap_plots(summary)
+    if summary["training"] and (curves := training_plot(summary["training"])):
+        plots["training"] = curves
+    chart = summary["chart"]
+    for measurement in chart["sites"] if chart else ():
+        plots[f"chart: {measurement}"] = cohort_plot(chart, measurement)
+        for number, plot in enumerate(patient_plots(chart, measurement), 1):
+            plots[f"chart: {measurement}, patient {number}"] = plot
+    for column in summary["columns"]:
+        plots |= {f"{name}: {column['name']}": plot for name, plot in column_plots(column).items()}
+    return plots

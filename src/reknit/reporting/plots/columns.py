@@ -1,0 +1,150 @@
+"""Plots of one column, and of the training."""
+
+import itertools
+import string
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from reknit.reporting.plots.plot import (
+    FILLED,
+    INK,
+    MEASURED,
+    MUTED,
+    WHITE,
+    Areas,
+    Axis,
+    Dots,
+    Lines,
+    Mark,
+    Path,
+    Plot,
+    Words,
+    box,
+    name_axis,
+    number_axis,
+    tint,
+)
+
+HEIGHT = 130
+LABEL_HEIGHT = 20
+TALLEST_PEAK = 2.5  # best guesses pile up: they are cut off at this multiple of the other curves
+OBSERVED = tint(MEASURED, 0.35)
+
+
+def column_plots(column: dict[str, Any]) -> dict[str, Plot]:
+    plots = {}
+    if shares := column["distribution"]:
+        plots["distribution"] = _bars(shares) if "labels" in shares else _histogram(shares)
+    if pairs := column["agreement"]:
+        plots["agreement"] = _confusion(pairs) if "labels" in pairs else _trend(pairs)
+    return {name: replace(plot, subject=column["name"]) for name, plot in plots.items()}
+
+
+def training_plot(history: dict[str, list[Any]]) -> Plot | None:
+    curves = {
+        name: [
+            (s, loss)
+            for s, loss in zip(history["steps"], history[name], strict=False)
+            if loss is not None
+        ]
+        for name in ("training", "held_out")
+    }
+    losses = [loss for curve in curves.values() for _, loss in curve]
+    if not losses:
+        return None
+    marks: list[Mark] = [Lines([curves["training"]], MEASURED, "Training cells", 2)]
+    if curves["held_out"]:
+        marks.append(Lines([curves["held_out"]], FILLED, "Held-out cells", 2, dashed=True))
+    y = number_axis(*_padded(losses), "Loss", grid=True)
+    return Plot("Training curves", number_axis(0, history["steps"][-1], "Step"), y, marks, 180)
+
+
+def _title(shares: dict[str, Any]) -> str:
+    return "Observed against filled" if "guessed" in shares else "Observed values"
+
+
+def _histogram(shares: dict[str, Any]) -> Plot:
+    edges = shares["edges"]
+    spans = [(right - left) / shares["width"] for left, right in itertools.pairwise(edges)]
+    heights = {
+        name: [share / span for share, span in zip(shares[name], spans, strict=True)]
+        for name in ("observed", "drawn", "guessed")
+        if name in shares
+    }
+    peak = max(map(max, heights.values()))
+    top = min(peak, TALLEST_PEAK * max(*heights["observed"], *heights.get("drawn", [0])))
+
+    def steps(name: str) -> Path:
+        tops = zip(itertools.pairwise(edges), heights[name], strict=True)
+        corners = [(edge, min(height, top)) for pair, height in tops for edge in pair]
+        return [(edges[0], 0), *corners, (edges[-1], 0)]
+
+    marks: list[Mark] = [Areas([steps("observed")], OBSERVED, "Observed")]
+    if "guessed" in heights:
+        marks.append(Lines([steps("guessed")], INK, "Best guesses", 1.2, dashed=True))
+    if "drawn" in heights:
+        marks.append(Lines([steps("drawn")], FILLED, "Draws", 2))
+    if peak > top:
+        place = heights["guessed"].index(peak)
+        middle = (edges[place] + edges[place + 1]) / 2
+        marks.append(Words([(middle, top * 1.07, f"↑{peak:.0%}")]))
+    x = number_axis(edges[0], edges[-1], shares["unit"].capitalize(), shares["unit"])
+    return Plot(_title(shares), x, number_axis(0, top * 1.14, "", "share", grid=True), marks)
+
+
+def _bars(shares: dict[str, Any]) -> Plot:
+    bars = [box(0, share, k - 0.38, k + 0.38) for k, share in enumerate(shares["observed"])]
+    marks: list[Mark] = [Areas(bars, OBSERVED, "Observed")]
+    if "guessed" in shares:
+        ticks = [((s, k - 0.42), (s, k + 0.42)) for k, s in enumerate(shares["guessed"])]
+        marks.append(Lines(ticks, INK, "Best guesses", 1.5, dashed=True))
+    if "drawn" in shares:
+        points = [(share, k) for k, share in enumerate(shares["drawn"])]
+        marks.append(Dots(points, FILLED, "Draws", "diamond"))
+    most = max(max(shares.get(name, [0])) for name in ("observed", "guessed", "drawn"))
+    x = number_axis(0, most * 1.05, "", "share", grid=True)
+    return Plot(_title(shares), x, name_axis(shares["labels"]), marks, _height(shares["labels"]))
+
+
+def _trend(pairs: dict[str, Any]) -> Plot:
+    groups = list(zip(pairs["guess"], pairs["truth"], pairs["spread"], strict=True))
+    whiskers = [((guess, truth - sd), (guess, truth + sd)) for guess, truth, sd in groups]
+    ends = _padded([value for whisker in whiskers for point in whisker for value in point])
+    marks = [
+        Dots([(guess, truth) for guess, truth, _ in groups], MEASURED, "True mean ± SD"),
+        Lines([[(end, end) for end in ends]], MUTED, "Perfect", 1, dashed=True),
+    ]
+    x = number_axis(*ends, "Predicted", pairs["unit"])
+    y = number_axis(*ends, "", pairs["unit"], grid=True)
+    spread = [Lines(whiskers, tint(MEASURED, 0.55))]
+    return Plot("True against predicted", x, y, marks, backdrop=spread)
+
+
+def _confusion(pairs: dict[str, Any]) -> Plot:
+    labels, cells, words = pairs["labels"], defaultdict(list), defaultdict(list)
+    for row, counts in enumerate(pairs["counts"]):
+        total = sum(filter(None, counts)) or 1
+        for place, count in enumerate(counts):
+            shade = round((count or 0) / total, 1)
+            cells[shade].append(box(place - 0.47, place + 0.47, row - 0.46, row + 0.46))
+            text = "·" if count is None else f"{count:,}" if count else ""
+            words[WHITE if shade > 0.75 else INK] += [(place, row, text)] * bool(text)
+    marks: list[Mark] = [Areas(cells[s], tint(MEASURED, 0.06 + 0.94 * s)) for s in cells]
+    marks += [Words(places, colour) for colour, places in words.items()]
+    heads = labels
+    if max(map(len, labels)) * len(labels) > 24:
+        heads = string.ascii_uppercase[: len(labels)]
+        labels = [f"{letter}: {label}" for letter, label in zip(heads, labels, strict=True)]
+    x = Axis(-0.5, len(labels) - 0.5, list(enumerate(heads)), "Predicted")
+    y = replace(name_axis(labels), label="True")
+    return Plot("True against predicted", x, y, marks, _height(labels))
+
+
+def _height(labels: list[str]) -> int:
+    return max(LABEL_HEIGHT * len(labels), min(HEIGHT, 2 * LABEL_HEIGHT * len(labels)))
+
+
+def _padded(values: list[float]) -> tuple[float, float]:
+    margin = (max(values) - min(values) or abs(values[0]) or 1) / 20
+    return min(values) - margin, max(values) + margin

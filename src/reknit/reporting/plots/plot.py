@@ -1,0 +1,115 @@
+"""A plot as data: two axes, and marks in the axes' own units.
+
+Matplotlib takes a tenth of a second for a small figure, and a wide table has hundreds. So the page
+draws these descriptions as SVG itself, and Matplotlib draws them only for those who ask.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's colours. Whatever differs in colour also differs in shape, dash or place.
+MEASURED, FILLED, THIRD = "#0072b2", "#d55e00", "#009e73"
+INK, MUTED, RULE, FAINT, WHITE = "#1c2630", "#5b6773", "#c5ccd3", "#edf0f3", "#ffffff"
+
+Point = tuple[float, float]
+Path = Sequence[Point]
+Tick = tuple[float, str]
+
+
+@dataclass(frozen=True)
+class Axis:
+    start: float  # at the left or the bottom
+    end: float
+    ticks: Sequence[Tick] = ()
+    label: str = ""
+    grid: bool = False
+
+
+@dataclass(frozen=True)
+class Lines:
+    paths: Sequence[Path]
+    colour: str
+    label: str = ""
+    width: float = 1.5
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Areas:
+    paths: Sequence[Path]
+    colour: str
+    label: str = ""
+    outline: str = ""
+
+
+@dataclass(frozen=True)
+class Dots:
+    points: Sequence[Point]
+    colour: str
+    label: str = ""
+    shape: Literal["disc", "diamond"] = "disc"  # diamonds are hollow
+
+
+@dataclass(frozen=True)
+class Words:
+    places: Sequence[tuple[float, float, str]]
+    colour: str = INK
+    anchor: Literal["start", "middle", "end"] = "middle"
+    bold: bool = False
+    fine: bool = False  # small, and left out on a narrow screen
+    label: str = ""
+
+
+Mark = Lines | Areas | Dots | Words
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    height: int = 130  # of the axes, in pixels
+    wide: bool = False
+    backdrop: Sequence[Mark] = ()  # under the marks, and shared by plots that take turns
+    subject: str = ""  # what the page says around the plot, and a lone figure must say itself
+
+
+def box(left: float, right: float, bottom: float, top: float) -> Path:
+    return (left, bottom), (right, bottom), (right, top), (left, top)
+
+
+def tint(colour: str, strength: float) -> str:
+    red, green, blue = (1 - strength * (1 - part) for part in to_rgb(colour))
+    return to_hex((red, green, blue))
+
+
+def number_axis(
+    start: float, end: float, label: str = "", style: str = "", grid: bool = False
+) -> Axis:
+    """An axis with round ticks. `style` is "share", "year" or "" for plain numbers."""
+    end = end if end > start else start + (abs(start) or 1)
+    slack = (end - start) * 1e-9
+    places = MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(start, end)
+    ticks = [(float(p), _tick(p + 0.0, style)) for p in places if start - slack <= p <= end + slack]
+    return Axis(start, end, ticks, label, grid)
+
+
+def name_axis(names: Sequence[str], every: int = 1) -> Axis:
+    """Name k stands at k, from the top down."""
+    return Axis(len(names) - 0.5, -0.5, list(enumerate(names))[::every])
+
+
+def _tick(value: float, style: str) -> str:
+    if style == "share":
+        return f"{100 * value:.4g}%"
+    if style == "year" or 0 < abs(value) < 1e-4:
+        return f"{value:.6g}"
+    for suffix, size in (("M", 1e6), ("k", 1e3)):
+        if 1e4 <= abs(value) < 1e10 and abs(value) >= size and value % (size / 10) == 0:
+            return f"{value / size:g}{suffix}"
+    return f"{value:,.9g}"

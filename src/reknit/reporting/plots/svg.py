@@ -1,0 +1,124 @@
+"""Draw a plot for the page. Positions are shares of its width, so text keeps its size on a phone."""
+
+from collections.abc import Sequence
+from html import escape
+
+from markupsafe import Markup
+
+from reknit.reporting.plots.plot import (
+    FAINT,
+    RULE,
+    Areas,
+    Axis,
+    Dots,
+    Lines,
+    Mark,
+    Path,
+    Plot,
+    Words,
+)
+
+GRID = 2000  # paths are stretched from a square of this many units
+_UNIT = Axis(0, 1)
+_SWATCH = Plot("", _UNIT, _UNIT, ())
+
+
+def draw_plot(plot: Plot) -> Markup:
+    labelled = [mark for mark in (*plot.marks, *plot.backdrop) if mark.label]
+    key = "".join(f"<li>{_swatch(mark)}{escape(mark.label)}</li>" for mark in labelled)
+    names = "".join(
+        f'<span style="top:{100 - _place(plot.y, at):.1f}%"{_tooltip(text)}>{escape(text)}</span>'
+        for at, text in plot.y.ticks
+    )
+    ticks = "".join(
+        f'<text x="{_place(plot.x, at):.1f}%" y="100%" dy="13">{escape(text)}</text>'
+        for at, text in plot.x.ticks
+    )
+    gutter = max((len(text) * 1.08 + 1.5 for _, text in plot.y.ticks), default=0)
+    parts = [
+        f'<figure class="plot{" wide" * plot.wide}"><figcaption>{escape(plot.title)}</figcaption>',
+        f'<ul class="key">{key}</ul>' * bool(key),
+        f'<div class="y-label">{escape(plot.y.label)}</div>' * bool(plot.y.label),
+        f'<div class="frame" style="--gutter:{gutter:.1f}ch;--height:{plot.height}px">',
+        f'<div class="names">{names}</div><svg role="img" aria-label="{escape(plot.title)}">',
+        draw_marks(plot, [*_grid(plot), *plot.backdrop]),
+        f'<g class="marks">{draw_marks(plot, plot.marks)}</g><g class="ticks">{ticks}</g></svg>',
+        f'<div class="x-label">{escape(plot.x.label)}</div></div></figure>',
+    ]
+    return Markup("".join(parts))
+
+
+def draw_marks(plot: Plot, marks: Sequence[Mark]) -> str:
+    drawn = "".join(_draw(plot, mark) for mark in marks)
+    return drawn.replace(f"</svg>{_STRETCH}", "")
+
+
+_STRETCH = f'<svg viewBox="0 0 {GRID} {GRID}" preserveAspectRatio="none">'
+
+
+def _draw(plot: Plot, mark: Mark) -> str:
+    def at(x: float, y: float, prefix: str = "") -> str:
+        return f'{prefix}x="{_place(plot.x, x):.2f}%" {prefix}y="{100 - _place(plot.y, y):.1f}%"'
+
+    match mark:
+        case Words(places=places) if places:
+            style = mark.anchor + " bold" * mark.bold + " fine" * mark.fine
+            texts = "".join(f"<text {at(x, y)}>{escape(text)}</text>" for x, y, text in places)
+            return f'<g class="{style}" fill="{mark.colour}">{texts}</g>'
+        case Dots(points=points, shape="disc") if points:
+            discs = "".join(f'<circle {at(x, y, "c")} r="3"/>' for x, y in points)
+            return f'<g fill="{mark.colour}">{discs}</g>'
+        case Dots(points=points) if points:
+            squares = "".join(f'<rect {at(x, y)} width="6" height="6"/>' for x, y in points)
+            return f'<g class="diamonds" stroke="{mark.colour}">{squares}</g>'
+        case Lines(paths=paths) if paths:
+            paint = f'fill="none" stroke="{mark.colour}" stroke-width="{mark.width}"'
+            paint += ' stroke-dasharray="4 3"' * mark.dashed
+            return f'{_STRETCH}<path {paint} d="{"".join(_trace(plot, p) for p in paths)}"/></svg>'
+        case Areas(paths=paths) if paths:
+            paint = f'fill="{mark.colour}"' + f' stroke="{mark.outline}"' * bool(mark.outline)
+            outlines = "".join(f"{_trace(plot, path)}z" for path in paths)
+            return f'{_STRETCH}<path {paint} d="{outlines}"/></svg>'
+    return ""
+
+
+def _place(axis: Axis, value: float) -> float:
+    """How far along the axis, in percent."""
+    return 100 * (value - axis.start) / (axis.end - axis.start)
+
+
+def _trace(plot: Plot, path: Path) -> str:
+    left, top = plot.x.start, plot.y.end
+    across, down = GRID / (plot.x.end - left), GRID / (plot.y.start - top)
+    steps, last_x, last_y = list[str](), 0, 0
+    for point in path:
+        x, y = round((point[0] - left) * across), round((point[1] - top) * down)
+        if not steps:
+            steps.append(f"M{x} {y}")
+        else:
+            steps.append(f"V{y}" if x == last_x else f"H{x}" if y == last_y else f"L{x} {y}")
+        last_x, last_y = x, y
+    return "".join(steps)
+
+
+def _grid(plot: Plot) -> list[Mark]:
+    x, y = plot.x, plot.y
+    lines = [((at, y.start), (at, y.end)) for at, _ in x.ticks if x.grid]
+    lines += [((x.start, at), (x.end, at)) for at, _ in y.ticks if y.grid]
+    base = [((x.start, y.start), (x.end, y.start))] if x.ticks else []
+    return [Lines(lines, FAINT, width=1), Lines(base, RULE, width=1)]
+
+
+def _swatch(mark: Mark) -> str:
+    match mark:
+        case Lines():
+            mark = Lines([((0, 0.5), (1, 0.5))], mark.colour, "", mark.width, mark.dashed)
+        case Areas():
+            mark = Areas([((0.2, 0), (0.8, 0), (0.8, 1), (0.2, 1))], mark.colour, "", mark.outline)
+        case Dots():
+            mark = Dots([(0.5, 0.5)], mark.colour, "", mark.shape)
+    return f'<svg aria-hidden="true">{_draw(_SWATCH, mark)}</svg>'
+
+
+def _tooltip(text: str) -> str:
+    return f' title="{escape(text)}"' if len(text) > 12 else ""

@@ -1,0 +1,159 @@
+"""The report: one summary, and the formats that render it."""
+
+import html
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from reknit.atomic import staged
+from reknit.errors import ReknitError
+from reknit.imputers.settings import check_imputations
+from reknit.reporting.page import render_page
+from reknit.reporting.plots.catalogue import all_plots
+from reknit.reporting.summary.table import summarise_table
+from reknit.reporting.totals import Totals
+from reknit.table.frames import Table, as_frame
+from reknit.table.layout import Layout
+from reknit.table.plan import Plan
+from reknit.table.schema import SchemaLike, as_schema
+from reknit.table.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.sampling import Deltas
+
+SUFFIXES = (".html", ".htm", ".json")
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `reknit.report` returns. A notebook displays it.
+
+    Attributes
+    ----------
+    summary
+        Everything that the page shows, as JSON values. docs/report.md lists the keys.
+    """
+
+    summary: dict[str, Any]
+
+    def html(self) -> str:
+        """One self-contained page."""
+        return render_page(self.summary)
+
+    def json(self) -> str:
+        return json.dumps(self.summary, ensure_ascii=False, allow_nan=False)
+
+    def figures(self) -> "Mapping[str, Figure]":
+        """Each plot by name, as a Matplotlib figure that is drawn when first asked for."""
+        from reknit.reporting.plots.figures import Figures
+
+        return Figures(all_plots(self.summary))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page, or the summary where `path` ends in .json."""
+        check_path(path)
+        text = self.json() if Path(path).suffix.lower() == ".json" else self.html()
+        with staged(path) as (draft,):
+            draft.write_text(text, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.summary['verdict']['headline']}>"
+
+    def _repr_html_(self) -> str:
+        # In a frame, the page and the notebook keep their styles and scripts to themselves.
+        return (
+            f'<iframe title="reknit report" sandbox="allow-scripts" allow="clipboard-write" '
+            f'style="width:100%;height:720px;border:0" srcdoc="{html.escape(self.html())}"></iframe>'
+        )
+
+
+def check_path(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise ReknitError(f"Cannot write a report to {path}. End its name with .html or .json.")
+
+
+def report(
+    table: Table,
+    imputer: "Imputer | None" = None,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    m: int | None = None,
+    delta: "Deltas | None" = None,
+    patient_data: bool = False,
+    schema: SchemaLike = None,
+    totals: Totals | None = None,
+) -> Report:
+    """Describe a table's gaps, how well an imputer fills them, or a comparison of methods.
+
+    Parameters
+    ----------
+    table
+        The table with its gaps, or the result of `reknit.compare`.
+    imputer
+        A fitted `Imputer`. It may also come first, and the table second.
+    path
+        A .html or .json file to save the report to.
+    m, delta
+        As given to `Imputer.sample`, where multiple imputations were drawn.
+    patient_data
+        Add the table with filled cells marked, and patients' own periodontal charts. Without it,
+        the report holds aggregates only.
+    schema
+        How to read a table that comes without an imputer.
+    totals
+        The counts for a whole file, where `table` is a sample of its rows.
+    """
+    if _is_imputer(table):
+        table, imputer = imputer, table
+    if isinstance(imputer, str | os.PathLike) and path is None:
+        imputer, path = None, imputer
+    if path is not None:
+        check_path(path)
+    _check_run(table, imputer, m, delta, schema)
+    made = Report(
+        summarise_table(
+            _view(table, imputer, schema), imputer, m, delta, bool(patient_data), totals
+        )
+    )
+    if path is not None:
+        made.save(path)
+    return made
+
+
+def _is_imputer(thing: object) -> bool:
+    # Importing the class to ask would load PyTorch.
+    return hasattr(type(thing), "assessments")
+
+
+def _check_run(table: Table, imputer: Any, m: int | None, delta: Any, schema: SchemaLike) -> None:
+    if table is None or not (imputer is None or _is_imputer(imputer)):
+        raise ReknitError(
+            "A report takes the table with its gaps and, optionally, a fitted Imputer: "
+            "reknit.report(table, imputer)."
+        )
+    if imputer is not None and schema is not None:
+        raise ReknitError("The imputer has its own schema. Leave `schema` out.")
+    if m is None:
+        if delta:
+            raise ReknitError("`delta` shifts multiple imputations. Give their number as `m`.")
+        return
+    check_imputations(m)
+    if imputer is None:
+        raise ReknitError("`m` counts an imputer's draws. Give the imputer, or leave `m` out.")
+    if hasattr(imputer, "method_") and not imputer.method_.gives_draws:
+        raise imputer.method_.lacks("draws for multiple imputation")
+
+
+def _view(table: Table, imputer: "Imputer | None", schema: SchemaLike) -> View:
+    frame = as_frame(table)
+    if frame.empty:
+        raise ReknitError("The table has no rows or no columns. Give it data.")
+    if imputer is not None:
+        return imputer._view(table)
+    return View(Layout(Plan.infer(frame, as_schema(schema))), frame)

@@ -1,0 +1,130 @@
+"""One column's observed, guessed and drawn values, in bins that each hold several patients."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from reknit.arrays import Floats, Ints
+from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, enough, patients_per
+from reknit.reporting.summary.sample import Sample
+from reknit.table.column import Column
+from reknit.table.insertion import as_text
+
+MOST_BINS = 24
+MOST_LABELS = 10
+POOLED = "(all others)"
+# Codes are shown as origin + code / per_unit, so that no day appears.
+_UNITS = {
+    "date": ("year", 1970, 365.2425),
+    "time": ("hour of the day", 0, 3600),
+    "duration": ("days", 0, 1),
+}
+_FINEST_YEARS = 0.25
+
+
+def label_of(column: Column, code: float) -> str:
+    return as_text(column, column.decode(np.array([code])))[0]
+
+
+def distribution(sample: Sample, position: int) -> dict[str, Any] | None:
+    """Shares of the observed values, best guesses and draws, by label or by bin."""
+    column, codes = sample.view.plan.columns[position], sample.view.codes[:, position]
+    known, filled = np.isfinite(codes), sample.filled[:, position]
+    if not column.modelled or not enough(sample.patients[known]):
+        return None
+    series = {"observed": codes[known]}
+    if sample.fills is not None and enough(sample.patients[filled]):
+        series["guessed"] = sample.fills.guess[filled, position]
+        if sample.draws:
+            drawn = np.concatenate([table[filled, position] for table in sample.draws])
+            series["drawn"] = drawn[np.isfinite(drawn)]
+    summarise = _by_label if column.levels else _by_bin
+    return summarise(column, series, sample.patients[known])
+
+
+def agreement(column: Column, pairs: list[list[float]], shown: Any) -> dict[str, Any] | None:
+    """True against predicted on held-out cells, within what the distribution `shown` discloses."""
+    if not pairs or shown is None:
+        return None
+    if not column.is_label:
+        unit, origin, per_unit = _UNITS.get(column.kind, ("", 0, 1))
+        guess, truth, spread = np.array(pairs).T / per_unit
+        return {"unit": unit, "guess": origin + guess, "truth": origin + truth, "spread": spread}
+    places = {label: place for place, label in enumerate(shown["labels"])}
+    counts = np.zeros((len(places) + 1, len(places) + 1), dtype=int)
+    for *codes, count in pairs:
+        cell = tuple(places.get(label_of(column, code), places.get(POOLED, -1)) for code in codes)
+        counts[cell] += int(count)
+    cells = [[None if 0 < n < FEWEST_PATIENTS else n for n in row[:-1]] for row in counts[:-1]]
+    return {"labels": shown["labels"], "counts": cells}
+
+
+def _by_label(column: Column, series: dict[str, Floats], patients: Ints) -> dict[str, Any] | None:
+    support = column.support
+    assert support is not None
+    borders = (support[:-1] + support[1:]) / 2
+    places = {name: np.searchsorted(borders, codes) for name, codes in series.items()}
+    sizes = patients_per(places["observed"], patients, len(support))
+    commonest = np.argsort(-sizes, kind="stable")[:MOST_LABELS]
+    kept = commonest[sizes[commonest] >= FEWEST_PATIENTS]
+    if not len(kept):
+        return None
+    kept = kept if column.kind == "nominal" else np.sort(kept)
+    labels = [label_of(column, code) for code in support[kept]]
+    pooled = enough(patients[~np.isin(places["observed"], kept)])
+    shares = {}
+    for name, own in places.items():
+        counts = np.bincount(own, minlength=len(support))[kept]
+        counts = np.append(counts, len(own) - counts.sum()) if pooled else counts
+        shares[name] = counts / max(counts.sum(), 1)
+    return {"labels": labels + [POOLED] * pooled} | shares
+
+
+def _by_bin(column: Column, series: dict[str, Floats], patients: Ints) -> dict[str, Any] | None:
+    unit, origin, per_unit = _UNITS.get(column.kind, ("", 0, 1))
+    series = {name: origin + codes / per_unit for name, codes in series.items()}
+    finest = _FINEST_YEARS if column.kind == "date" else column.step / per_unit
+    edges = _round_edges(series["observed"], patients, finest, centred=not unit)
+    width = edges[1] - edges[0]
+    edges = _merge_sparse(edges, series["observed"], patients)
+    shares = {
+        name: np.bincount(_bins(edges, values), minlength=len(edges) - 1) / max(len(values), 1)
+        for name, values in series.items()
+    }
+    return {"unit": unit, "edges": edges, "width": width} | shares
+
+
+def _bins(edges: Floats, values: Floats) -> Ints:
+    """The outer bins are open-ended."""
+    return np.searchsorted(edges[1:-1], values, side="right")
+
+
+def _round_edges(values: Floats, patients: Ints, finest: float, centred: bool) -> Floats:
+    """Equal bins over a range that several patients reach at each end."""
+
+    def reached(order: Ints) -> float:
+        firsts = np.sort(np.unique(patients[order], return_index=True)[1])
+        return float(values[order[max(firsts[FEWEST_PATIENTS - 1], len(order) // 100)]])
+
+    rising = np.argsort(values, kind="stable")
+    low, high = sorted((reached(rising), reached(rising[::-1])))
+    n_bins = min(MOST_BINS, max(1, len(values) // (2 * FEWEST_PATIENTS)))
+    rough = max((high - low or abs(high) or 1) / n_bins, finest)
+    power = 10.0 ** math.floor(math.log10(rough))
+    width = next(size * power for size in (1, 2, 5, 10) if size * power >= rough * (1 - 1e-9))
+    edges = np.arange(math.floor(low / width + 1e-9), math.floor(high / width + 1e-9) + 2) * width
+    # Recorded values must not lie on an edge, where rounding would decide their bin.
+    return edges - (finest / 2 if centred else 0)
+
+
+def _merge_sparse(edges: Floats, values: Floats, patients: Ints) -> Floats:
+    """Join each bin that holds few patients to its neighbour."""
+    bins = _bins(edges, values)
+    sizes = patients_per(bins, patients, len(edges) - 1)
+    kept = [0]
+    for end, size in enumerate(sizes, 1):
+        since = kept[-1]
+        if size >= FEWEST_PATIENTS or enough(patients[(bins >= since) & (bins < end)]):
+            kept.append(end)
+    return edges[[*kept[:-1], len(sizes)]]

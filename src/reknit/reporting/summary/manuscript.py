@@ -1,0 +1,117 @@
+"""A methods paragraph, from the facts of the run and nothing else."""
+
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from reknit.reporting.summary.sample import LEVEL
+from reknit.reporting.summary.words import counted, joined, percent
+
+_METHODS = {
+    "auto": "an ensemble of denoising autoencoders trained on the incomplete data",
+    "dae-periodontal": "a denoising autoencoder with one hidden layer",
+    "dae-emergency": "a dense denoising autoencoder",
+    "lstm-dae": "an LSTM denoising autoencoder",
+    "mean": "the column's mean or mode",
+    "median": "the column's median or mode",
+    "knn": "nearest neighbours",
+    "linear": "linear regression",
+    "tree": "decision trees",
+    "iterative": "iterated regression",
+    "mice": "chained equations",
+    "missforest": "iterated random forests (missForest)",
+}
+
+
+def methods_paragraph(summary: dict[str, Any]) -> str:
+    sentences = list(_missingness(summary))
+    if summary["run"] is None:
+        sentences.append(f"Missingness was examined with reknit {summary['version']}.")
+    else:
+        sentences += [*_imputation(summary), *_rules(summary["run"]), *_checks(summary)]
+    return " ".join(sentences)
+
+
+def _missingness(summary: dict[str, Any]) -> Iterator[str]:
+    table, gaps = summary["table"], summary["gaps"]
+    yield f"The data held {counted(table['rows'], 'record')} of {counted(table['columns'], 'variable')}."
+    if table["not_applicable"]:
+        yield (
+            f"Empty cells that did not apply to their record (n = {table['not_applicable']:,}) "
+            "were not counted as missing."
+        )
+    rates = {
+        column["name"]: missing / (table["rows"] - column["not_applicable"])
+        for column in summary["columns"]
+        if (missing := column["gaps"] - column["not_applicable"])
+    }
+    if not rates:
+        yield "No value was missing."
+        return
+    n_missing = table["gaps"] - table["not_applicable"]
+    most = [f"{name} ({percent(rates[name])})" for name in sorted(rates, key=lambda n: -rates[n])]
+    yield (
+        f"Values were missing in {counted(n_missing, 'cell')} "
+        f"({percent(n_missing / (table['cells'] - table['not_applicable']))}) of "
+        f"{counted(len(rates), 'variable')}, most often in {joined(most[:3])}; "
+        f"{'about ' * table['complete_share_is_estimated']}{percent(table['complete_share'])} of "
+        "the records were complete."
+    )
+    if n_predicted := len({entry["column"] for entry in gaps["predictors"]}):
+        yield (
+            f"Missingness in {counted(n_predicted, 'variable')} was associated with observed "
+            "values (Fisher's exact tests with Bonferroni's correction), so the data were not "
+            "missing completely at random."
+        )
+    elif gaps["n_tests"]:
+        yield (
+            "No association of missingness with observed values was found (Fisher's exact tests "
+            "with Bonferroni's correction)."
+        )
+
+
+def _imputation(summary: dict[str, Any]) -> Iterator[str]:
+    run, table = summary["run"], summary["table"]
+    means = f"by {_METHODS[run['method']]} " if run["method"] in _METHODS else ""
+    how = f"{means}(reknit {summary['version']}, method “{run['method']}”, seed {run['seed']})"
+    values = counted(table["filled"], "missing value")
+    if not table["filled"]:
+        yield f"Nothing was imputed (reknit {summary['version']})."
+        return
+    if run["m"]:
+        yield f"We drew m = {counted(run['m'], 'imputation')} of {values} {how}."
+    else:
+        yield f"We replaced {values} with single best estimates {how}."
+    yield (
+        "Imputation assumed that values were missing at random, which cannot be tested from the data."
+    )
+    if run["delta"]:
+        shifts = [f"{name} by {delta}" for name, delta in run["delta"].items()]
+        yield f"As a sensitivity analysis, draws were shifted: {joined(shifts, len(shifts))}."
+    if run["rounding"]:
+        yield "Imputed values were rounded to the precision of each variable."
+    if table["unfilled"]:
+        names = [column["name"] for column in summary["columns"] if column["unfilled"]]
+        yield f"We left {counted(table['unfilled'], 'missing value')} in {joined(names)} empty."
+
+
+def _rules(run: dict[str, Any]) -> Iterator[str]:
+    if run["rules"]:
+        yield f"Imputed values obeyed these rules: {'; '.join(run['rules'])}."
+    if run["group"]:
+        yield f"Records were grouped into patients by {run['group']}."
+
+
+def _checks(summary: dict[str, Any]) -> Iterator[str]:
+    measured = [c["quality"] for c in summary["columns"] if c["filled"] and c["quality"]]
+    if ratios := [quality["ratio"] for quality in measured if quality["ratio"] is not None]:
+        spread = f" (median over variables; range {min(ratios):.2f} to {max(ratios):.2f})"
+        yield (
+            f"On held-out observed values, the error was {statistics.median(ratios):.2f} times "
+            f"that of mean or mode imputation{spread * (len(ratios) > 1)}."
+        )
+    if covered := [quality for quality in measured if quality["coverage"] is not None]:
+        share = statistics.fmean(
+            [q["coverage"] for q in covered], [q["n_held_out"] for q in covered]
+        )
+        yield f"The {LEVEL:.0%} prediction intervals covered {percent(share)} of those values."

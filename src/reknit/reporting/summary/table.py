@@ -1,0 +1,111 @@
+"""The summary of a table, alone or with the imputer that fills it."""
+
+import math
+from collections import defaultdict
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import reknit
+from reknit.errors import ReknitError, listing
+from reknit.imputers.cells import status
+from reknit.imputers.completion import Outcome
+from reknit.reporting.summary.chart import describe_chart
+from reknit.reporting.summary.columns import STATUSES, describe_columns
+from reknit.reporting.summary.disclosure import without_dates
+from reknit.reporting.summary.distributions import label_of
+from reknit.reporting.summary.gaps import describe_gaps
+from reknit.reporting.summary.manuscript import methods_paragraph
+from reknit.reporting.summary.patients import patient_rows
+from reknit.reporting.summary.plain import plain
+from reknit.reporting.summary.sample import all_outcomes, take_sample
+from reknit.reporting.summary.verdict import verdict
+from reknit.reporting.summary.words import joined
+from reknit.reporting.totals import Totals, count_gaps
+from reknit.table.dental.sums import sum_constraint
+from reknit.table.plan import Plan
+from reknit.table.view import View
+
+if TYPE_CHECKING:
+    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.sampling import Deltas
+
+
+def summarise_table(
+    view: View,
+    imputer: "Imputer | None",
+    m: int | None,
+    delta: "Deltas | None",
+    patient_data: bool,
+    totals: Totals | None,
+) -> dict[str, Any]:
+    sample = take_sample(view, imputer, delta)
+    outcomes = sample.outcomes if totals else all_outcomes(view, sample, imputer)
+    totals = totals or Totals(len(outcomes), count_gaps(view.plan, outcomes))
+    if unknown := {name for name, _, _ in totals.gaps} - set(view.plan.names):
+        raise ReknitError(
+            f"The totals count {listing(unknown)}, which the table lacks. Remove them."
+        )
+    columns = describe_columns(sample, totals, imputer.assessments() if imputer else None)
+    lacking = np.array(
+        [bool(outcome) and status(outcome) != "not_applicable" for outcome in Outcome]
+    )
+    chart = view.plan.chart
+    summary: dict[str, Any] = plain(
+        {
+            "subject": "imputation" if imputer else "inspection",
+            "version": reknit.__version__,
+            "patient_data": patient_data,
+            "table": {
+                "rows": totals.n_rows,
+                "columns": len(columns),
+                "cells": totals.n_rows * len(columns),
+                **{key: sum(column[key] for column in columns) for key in ("gaps", *STATUSES)},
+                "complete_share": 1 - lacking[outcomes].any(1).mean(),
+                "complete_share_is_estimated": len(outcomes) < totals.n_rows,
+                "rows_plotted": len(sample.rows),
+            },
+            "run": _run(view, imputer, m, delta) if imputer else None,
+            "columns": columns,
+            "gaps": describe_gaps(sample),
+            "training": asdict(imputer.history_) if imputer and imputer.history_ else None,
+            "chart": describe_chart(sample, chart, patient_data) if chart else None,
+            "rows": patient_rows(sample) if patient_data else None,
+        }
+    )
+    return {"verdict": verdict(summary), "methods": methods_paragraph(summary)} | summary
+
+
+def _run(view: View, imputer: "Imputer", m: int | None, delta: "Deltas | None") -> dict[str, Any]:
+    broken = view.plan.rules.broken_by(view.codes)
+    return {
+        "method": imputer.method_.name,
+        "m": m,
+        "delta": delta or {},
+        "seed": imputer.seed_,
+        "rounding": bool(imputer.rounding),
+        "rows_at_fit": imputer.n_rows_,
+        "group": view.plan.group,
+        "rules": _rules(view.plan),
+        "broken_rules": {
+            without_dates(rule) if rule.startswith(view.plan.inferred) else rule: count
+            for rule, count in broken.items()
+        },
+    }
+
+
+def _rules(plan: Plan) -> list[str]:
+    sums = {sum_constraint(*parts) for parts in plan.sums}
+    rules = [constraint for constraint in plan.constraints if constraint not in sums]
+    rules += ["depth, recession and attachment level add up at each site"] * bool(sums)
+    rules += [f"{name} = {formula}" for name, formula in plan.equals.items()]
+    for name, condition in plan.applies_if.items():
+        shown = f"{without_dates(condition)} (inferred)" if name in plan.inferred else condition
+        rules.append(f"{name} applies only if {shown}")
+    bounded = defaultdict(list)
+    for column in plan.columns:
+        ends = ("≥", column.least), ("≤", column.most)
+        bounds = [f"{sign} {label_of(column, end)}" for sign, end in ends if math.isfinite(end)]
+        bounded[" and ".join(bounds)].append(column.name)
+    return rules + [f"{joined(names, 3)} {bounds}" for bounds, names in bounded.items() if bounds]

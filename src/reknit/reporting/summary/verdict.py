@@ -1,0 +1,129 @@
+"""The result in plain words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from scipy.stats import binom
+
+from reknit.reporting.summary.columns import SOMEWHAT, WELL
+from reknit.reporting.summary.sample import LEVEL
+from reknit.reporting.summary.words import counted, joined, percent
+
+GRADES = {
+    "well": (
+        "Filled well",
+        f"The error is at least {1 - WELL:.0%} below that of a mean or mode fill.",
+    ),
+    "somewhat": (
+        "Somewhat better than a mean",
+        f"The error is {1 - SOMEWHAT:.0%} to {1 - WELL:.0%} below that of a mean or mode fill.",
+    ),
+    "no better": (
+        "No better than a mean",
+        "These values say little about the one patient: the mean or mode does about as well.",
+    ),
+    "unmeasured": ("Could not be checked", "Too few recorded values were there to hold out."),
+    "computed": ("Computed", "These follow from a formula, or from the column's only value."),
+}
+POOR_COVERAGE = 0.8
+
+
+def verdict(summary: dict[str, Any]) -> dict[str, Any]:
+    columns = summary["columns"]
+    ranked = sorted(columns, key=lambda column: -column["filled"])
+    grades = [
+        {"grade": grade, "title": title, "meaning": meaning, "columns": names}
+        for grade, (title, meaning) in GRADES.items()
+        if (names := [column["name"] for column in ranked if column["grade"] == grade])
+    ]
+    return {
+        "headline": _headline(summary),
+        "lead": " ".join(_lead(summary)),
+        "grades": grades,
+        "left_empty": _left_empty(columns),
+        "cautions": list(_cautions(summary)),
+    }
+
+
+def _headline(summary: dict[str, Any]) -> str:
+    n_gaps, n_filled = summary["table"]["gaps"], summary["table"]["filled"]
+    if not n_gaps:
+        return "The table has no gaps"
+    if summary["run"] is None:
+        return f"{counted(n_gaps, 'gap')}, of which {n_filled:,} can be filled"
+    if n_filled == n_gaps:
+        return "The one gap was filled" if n_gaps == 1 else f"All {n_gaps:,} gaps were filled"
+    were = "was" if n_filled == 1 else "were"
+    return f"{n_filled:,} of {counted(n_gaps, 'gap')} {were} filled"
+
+
+def _lead(summary: dict[str, Any]) -> Iterator[str]:
+    table, columns = summary["table"], summary["columns"]
+    if not table["gaps"]:
+        return
+    yield (
+        f"The gaps are {percent(table['gaps'] / table['cells'])} of the cells, in "
+        f"{sum(column['gaps'] > 0 for column in columns):,} of {counted(len(columns), 'column')}."
+    )
+    grades = Counter(column["grade"] for column in columns)
+    phrases = {
+        "well": "filled well",
+        "somewhat": "somewhat better than a mean",
+        "no better": "no better than a mean",
+    }
+    if parts := [f"{grades[g]:,} {phrase}" for g, phrase in phrases.items() if grades[g]]:
+        yield f"A check on recorded values that were held out finds {joined(parts)}."
+    if summary["run"] is not None:
+        yield "No recorded value was changed."
+
+
+def _left_empty(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    alike: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for column in columns:
+        for part in column["outcomes"]:
+            if part["status"] != "filled":
+                alike[part["status"], part["reason"]][column["name"]] += part["count"]
+    return [
+        {"status": status, "reason": reason, "count": counts.total(), "columns": list(counts)}
+        for (status, reason), counts in sorted(alike.items(), key=lambda item: -item[1].total())
+    ]
+
+
+def _cautions(summary: dict[str, Any]) -> Iterator[str]:
+    run, columns, n_rows = summary["run"], summary["columns"], summary["table"]["rows"]
+    filled = [column for column in columns if column["filled"]]
+    if names := [column["name"] for column in columns if column["has_suspect_codes"]]:
+        yield (
+            f"Some values in {joined(names)} look like codes for a missing value, and were taken "
+            "as measurements. “reknit inspect” lists them, and a schema can declare them missing."
+        )
+    if names := [c["name"] for c in filled if c["filled"] > n_rows - c["gaps"]]:
+        yield f"More values are missing than recorded in {joined(names)}, so the model weighs heavily there."
+    if run is None:
+        return
+    for rule, count in run["broken_rules"].items():
+        yield f"Recorded values break the rule “{rule}” in {counted(count, 'row')}, and stay as they are."
+    if names := [column["name"] for column in filled if _undercovers(column["quality"])]:
+        yield (
+            f"The {LEVEL:.0%} intervals are too narrow in {joined(names)}: they held fewer than "
+            f"{POOR_COVERAGE:.0%} of the held-out values."
+        )
+    if run["rows_at_fit"] != n_rows:
+        yield (
+            f"The model was fitted on {counted(run['rows_at_fit'], 'row')}. The errors on this "
+            "page were measured there, and hold for other rows only if their patients are alike."
+        )
+    if filled and not run["m"]:
+        yield (
+            "Best guesses vary less than real values do. For standard errors and p-values, draw "
+            "multiple imputations and pool the results."
+        )
+
+
+def _undercovers(quality: dict[str, Any] | None) -> bool:
+    """Whether coverage is low, and by more than chance would explain."""
+    if not quality or quality["coverage"] is None or quality["coverage"] >= POOR_COVERAGE:
+        return False
+    n = quality["n_held_out"]
+    return bool(binom.cdf(round(quality["coverage"] * n), n, LEVEL) < 0.005)

@@ -1,0 +1,31 @@
+"""Numbers and names as they read in a sentence."""
+
+from collections.abc import Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def percent(share: float | None) -> str:
+    """Never 0% or 100% unless it is exactly that."""
+    if share is None:
+        return ""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or a large number whole."""
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}" if value else "0"
+
+
+def joined(parts: Sequence[str], most: int = 6) -> str:
+    if len(parts) > most + 1:
+        parts = [*parts[:most], f"{len(parts) - most:,} others"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -1,0 +1,84 @@
+// Without scripts the page shows everything. These controls only sort, hide and reveal.
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const byId = (id) => document.getElementById(id);
+document.documentElement.classList.add("scripted");
+
+// Buttons, since a link to an anchor would reload the notebook's own address inside the frame.
+for (const section of all("section[data-name]")) {
+  const button = document.querySelector("nav").appendChild(document.createElement("button"));
+  button.textContent = section.dataset.name;
+  button.onclick = () => section.scrollIntoView();
+}
+
+function refresh(list) {
+  const searchable = list.firstElementChild?.dataset.column !== undefined;
+  const wanted = searchable ? byId("search").value.trim().toLowerCase() : "";
+  const most = Number(list.dataset.most ?? Infinity);
+  [...list.children].forEach((item, place) => {
+    item.hidden = wanted ? !item.dataset.column.toLowerCase().includes(wanted) : place >= most;
+  });
+  for (const more of all(`.more[data-for="${list.id}"]`)) more.hidden = wanted || most === Infinity;
+}
+
+const lists = all("[data-most]");
+lists.forEach(refresh);
+byId("search")?.addEventListener("input", () => lists.forEach(refresh));
+for (const more of all(".more")) {
+  more.querySelector("button").onclick = () => {
+    delete byId(more.dataset.for).dataset.most;
+    refresh(byId(more.dataset.for));
+  };
+}
+
+for (const head of all(".sortable thead th")) {
+  head.onclick = () => {
+    const sign = head.ariaSort === "ascending" ? -1 : 1;
+    for (const other of head.parentElement.cells) other.ariaSort = null;
+    head.ariaSort = sign > 0 ? "ascending" : "descending";
+    const body = head.closest("table").tBodies[0];
+    const key = (row) => row.cells[head.cellIndex].dataset.value ?? row.cells[head.cellIndex].textContent;
+    const compare = head.classList.contains("n")
+      ? (a, b) => a - b
+      : new Intl.Collator("en", { numeric: true }).compare;
+    // Blanks go last in either direction.
+    body.append(...[...body.rows].sort((a, b) => !key(a) - !key(b) || sign * compare(key(a), key(b))));
+    refresh(body);
+  };
+}
+
+byId("copy").onclick = async () => {
+  getSelection().selectAllChildren(byId("paragraph"));
+  try {
+    await navigator.clipboard.writeText(byId("paragraph").textContent);
+    byId("copy").textContent = "Copied";
+  } catch {
+    byId("copy").textContent = "Selected: now copy it";
+  }
+};
+
+byId("only-filled")?.addEventListener("change", ({ target }) => {
+  for (const row of all(".rows tbody tr")) row.hidden = target.checked && !row.querySelector("mark");
+});
+
+function showMeasurement() {
+  for (const chart of all("[data-measurement]")) {
+    chart.classList.toggle("resting", chart.dataset.measurement !== byId("measurement").value);
+  }
+}
+
+if (byId("measurement")) showMeasurement();
+byId("measurement")?.addEventListener("change", showMeasurement);
+
+async function unpack(packed) {
+  const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+byId("patient")?.addEventListener("change", async ({ target }) => {
+  const charts = all("[data-patients]");
+  const marks = await Promise.all(charts.map((chart) => (chart.marks ??= unpack(chart.dataset.patients))));
+  charts.forEach((chart, place) => {
+    chart.querySelector(".marks").innerHTML = marks[place][target.selectedIndex];
+  });
+  byId("whose").textContent = target.value;
+});
