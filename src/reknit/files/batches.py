@@ -10,6 +10,7 @@ import pyarrow as pa
 class Batched(Protocol):
     n_rows: int
     n_columns: int
+    streams: bool  # whether it is read in less memory than the whole table takes
 
     def batches(self, ends: Iterable[int]) -> Iterator[pd.DataFrame]:
         """The rows up to each of `ends`, indexed by their place in the whole table."""
@@ -17,6 +18,8 @@ class Batched(Protocol):
 
 class InMemory:
     """A table of a format that is read whole."""
+
+    streams = False
 
     def __init__(self, table: pd.DataFrame) -> None:
         self._table = table

@@ -47,6 +47,8 @@ class TextSource(Source):
 class DelimitedFile:
     """Opening reads the whole file once, to learn how each column is spelt."""
 
+    streams = True
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path, self._dialect = path, find_dialect(path, options)
         chunks = read_records(path, self._dialect)

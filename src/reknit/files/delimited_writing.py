@@ -132,7 +132,7 @@ def _speller(surround: Surround, dialect: Dialect, name: str) -> Callable[[Any],
     for slot, own, style in surround.fields:
         if own == name:
             quoted = slot in surround.quoted
-            return lambda value: dialect.quote(style.spell(value), quoted)  # noqa: B023
+            return lambda value: dialect.quote(style.spell(value), quoted)
     return lambda value: dialect.quote(plain_text(value))
 
 

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
 from reknit.files.dates import Dates, DateSurvey
-from reknit.files.numbers import Numbers, NumberSurvey
+from reknit.files.numbers import PLAIN, Numbers, NumberSurvey
 from reknit.files.options import ReadOptions, pass_option, remark
-from reknit.files.texts import Texts, find_gaps, matches, plain_text
+from reknit.files.texts import Texts, find_gaps, is_empty, matches, plain_text
 from reknit.table import spelling
 from reknit.table.kinds import CLEAR_MAJORITY
 
@@ -72,13 +72,20 @@ class _ColumnSurvey:
         texts, counts = cells.distinct, cells.counts()
         first_lines = np.empty(len(texts), dtype=np.int64)
         first_lines[cells.positions[::-1]] = lines[::-1]
+        plain, empty = matches(texts, PLAIN), is_empty(texts)
         self.n_cells += len(lines)
+        self.blank &= bool(empty.all())
+        self.n_gaps += int(counts[empty].sum())
+        self.numbers.add_plain(texts.filter(plain), counts[plain], first_lines[plain])
+        if (rest := ~plain & ~empty).any():
+            self._add_others(texts.filter(rest), counts[rest], first_lines[rest], order)
+
+    def _add_others(self, texts: pa.Array, counts: Ints, lines: Ints, order: str | None) -> None:
         self.n_gaps += int(counts[find_gaps(texts, spelling.is_number_gap)].sum())
-        self.blank &= bool(matches(texts, "").all())
         for position in np.flatnonzero(matches(texts, "(?i:true|false)")):
             self.flags[texts[position].as_py()] += int(counts[position])
-        self.numbers.add(texts, counts, first_lines)
-        self.dates.add(texts, counts, first_lines, order)
+        self.numbers.add_others(texts, counts, lines)
+        self.dates.add(texts, counts, lines, order)
 
     @property
     def n_recorded(self) -> int:
@@ -190,7 +197,7 @@ def typed_table(
         texts, positions = _texts(rows, slot)
         values = style.parse(texts)
         columns[name] = values.take(positions).set_axis(index)
-        coded = (values.isna().to_numpy() & ~matches(texts, ""))[positions]
+        coded = (values.isna().to_numpy() & ~is_empty(texts))[positions]
         if coded.any():
             codes[name] = texts.take(positions[coded]).to_pandas().set_axis(index[coded])
     return pd.DataFrame(columns, index=index), codes

@@ -1,14 +1,13 @@
 """Choose a format by the file's name."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from reknit.atomic import staged
 from reknit.errors import ReknitError
@@ -93,9 +92,6 @@ def write(table: Table, path: str | os.PathLike[str]) -> None:
         frame = as_frame(frame.reset_index())
     with staged(path) as (draft,):
         check_writable(frame, draft)
-        if not takes_batches(draft):
-            _writer(draft).write(frame, draft)
-            return
         with appending(frame, draft) as append:
             append(render(frame, draft))
 
@@ -107,21 +103,33 @@ def check_writable(table: pd.DataFrame, path: Path, n_rows: int | None = None) -
         writer.check(table, path, len(table) if n_rows is None else n_rows)
 
 
+def check_format(path: Path) -> None:
+    """Refuse a name that stands for no format that can be written."""
+    _writer(path)
+
+
 def takes_batches(path: Path) -> bool:
-    """Whether the format can be written a batch at a time, by `render` and `appending`."""
+    """Whether the format is written as rows arrive, and not all at the end."""
     return _suffix(path) not in _WHOLE
 
 
-def render(table: pd.DataFrame, path: Path) -> pa.Table:
-    """Rows in the form that the file stores. Any process can do this part of the writing."""
-    return _writer(path, folder=True).render(table, path)
+def render(table: pd.DataFrame, path: Path) -> Any:
+    """Rows made ready for `appending`. Any process can do this part of the writing."""
+    return _writer(path, folder=True).render(table, path) if takes_batches(path) else table
 
 
-def appending(
-    template: pd.DataFrame, path: Path
-) -> AbstractContextManager[Callable[[pa.Table], None]]:
+@contextmanager
+def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[Any], None]]:
     """Open a file for a table like `template`. A name without extension is a Parquet folder."""
-    return _writer(path, folder=True).appending(template, path)
+    if takes_batches(path):
+        with _writer(path, folder=True).appending(template, path) as append:
+            yield append
+        return
+    parts: list[pd.DataFrame] = []
+    yield parts.append
+    table = pd.concat(parts)
+    table.attrs = parts[0].attrs
+    _writer(path).write(table, path)
 
 
 def _writer(path: Path, folder: bool = False) -> Any:

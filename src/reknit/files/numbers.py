@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reknit.arrays import Ints
-from reknit.files.texts import find_gaps, matches, plain_text, replaced
+from reknit.files.texts import matches, plain_text, replaced
 from reknit.table import spelling
 
-_PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
+PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
 _THOUSANDS_OR_DECIMALS = r"-?[1-9]\d{0,2}\.\d{3}"
 _CODE = r"0\d+|\d{16,}|\d+(?:,\d{1,2}){2,}"  # 007, too many digits for a float, or a list
 _CANDIDATE = r"(?:[<>=≤≥$€£¥ ]*[-+(]?[.,]?\d.*|(?i:[-+]?inf(?:inity)?))"
@@ -57,19 +57,24 @@ class NumberSurvey:
     doubts: dict[str, int] = field(default_factory=dict)  # by sign, the first line like 1.234
     units: Counter[tuple[str, str]] = field(default_factory=Counter)
 
-    def add(self, texts: pa.Array, counts: Ints, lines: Ints) -> None:
-        self.coded |= bool(matches(texts, _CODE).any())
-        plain, doubtful = matches(texts, _PLAIN), matches(texts, _THOUSANDS_OR_DECIMALS)
-        if plain.any():
-            point = pc.find_substring(texts, ".").to_numpy()
-            decimals = np.where(point < 0, 0, pc.binary_length(texts).to_numpy() - point - 1)
-            self.n_numbers += int(counts[plain].sum())
-            self.whole &= not decimals[plain].any()
-            self.fewest_decimals = min(self.fewest_decimals, int(decimals[plain].min()))
-            self.marks += Counter({".": int(counts[plain & ~doubtful & (decimals > 0)].sum())})
+    def add_plain(self, texts: pa.Array, counts: Ints, lines: Ints) -> None:
+        """Count cells that match `PLAIN`."""
+        if not len(texts):
+            return
+        point = pc.find_substring(texts, ".").to_numpy()
+        decimals = np.where(point < 0, 0, pc.binary_length(texts).to_numpy() - point - 1)
+        doubtful = decimals == 3
+        doubtful[doubtful] = matches(texts.filter(doubtful), _THOUSANDS_OR_DECIMALS)
+        self.n_numbers += int(counts.sum())
+        self.whole &= not decimals.any()
+        self.fewest_decimals = min(self.fewest_decimals, int(decimals.min()))
+        self.marks += Counter({".": int(counts[~doubtful & (decimals > 0)].sum())})
         if doubtful.any():
             self.doubts.setdefault(".", int(lines[doubtful].min()))
-        others = np.flatnonzero(~plain & matches(texts, _CANDIDATE))
+
+    def add_others(self, texts: pa.Array, counts: Ints, lines: Ints) -> None:
+        self.coded |= bool(matches(texts, _CODE).any())
+        others = np.flatnonzero(matches(texts, _CANDIDATE) & (not self.coded))
         for position, text in zip(others, texts.take(others).to_pylist(), strict=True):
             if (typed := _TYPED.fullmatch(text)) and (readings := _readings(typed)):
                 self._add_typed(typed, readings, int(counts[position]), int(lines[position]))
@@ -112,11 +117,13 @@ class Numbers:
     has_words: bool = False
 
     def parse(self, texts: pa.Array) -> "pd.Series[Any]":
-        plain = matches(texts, _PLAIN)
+        plain = matches(texts, PLAIN)
         if self.mark == ",":
             plain &= ~matches(texts, _THOUSANDS_OR_DECIMALS)
         # Among words, "-" or "none" may be a grade. The column's kind decides that later.
-        gaps = find_gaps(texts, spelling.is_label_gap if self.has_words else spelling.is_number_gap)
+        is_gap = spelling.is_label_gap if self.has_words else spelling.is_number_gap
+        gaps = ~plain
+        gaps[gaps] = list(map(is_gap, texts.filter(gaps).to_pylist()))
         values = pc.if_else(gaps, None, replaced(texts, ~plain & ~gaps, self._plain))
         return (values if self.dtype == "text" else values.cast(self.dtype)).to_pandas()
 

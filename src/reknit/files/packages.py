@@ -132,7 +132,7 @@ def _is_user_missing(cells: "pd.Series[Any]", name: str, meta: Any) -> "pd.Serie
 
 
 def _implied(values: "pd.Series[Any]", name: str, meta: Any) -> dict[str, Any]:
-    """Labels for every recorded value make a column's levels. A few, as for a scale's ends, don't."""
+    """Labels for every recorded value make levels. A few, as for a scale's ends, do not."""
     labelled = pd.Series(list(meta.variable_value_labels.get(name, {})), dtype=object)
     if values.dtype.kind in "iuf":
         labelled = pd.to_numeric(labelled, errors="coerce").dropna()

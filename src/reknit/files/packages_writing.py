@@ -155,7 +155,7 @@ def _keywords(
     source: PackageSource | None,
     path: Path,
 ) -> dict[str, Any]:
-    """Labels go to any package. Formats and missing-value codes mean something only to their own."""
+    """Labels go to any package. Formats and missing-value codes go only to their own."""
     keywords: dict[str, Any] = {}
     meta = source.meta if source else None
     native = meta if source and source.package == package else None

@@ -44,6 +44,8 @@ def parts_of(folder: Path) -> list[Path]:
 class ParquetFiles:
     """One file, or a folder whose subfolders may be named like `site=north`."""
 
+    streams = True
+
     def __init__(self, path: Path) -> None:
         self._path, self._parts = path, parts_of(path) if path.is_dir() else [path]
         if not self._parts:
@@ -59,7 +61,7 @@ class ParquetFiles:
                 schemas.append(fragment.physical_schema)
                 if odd := set(fragments.schema.names) ^ {*schemas[-1].names, *keys}:
                     raise ReknitError(
-                        f"{part} and {self._parts[0]} differ in the columns {listing(sorted(odd))}. "
+                        f"{part} and {self._parts[0]} differ in {listing(sorted(odd))}. "
                         "Give all files of the folder the same columns."
                     )
                 self._keys.append(keys)
@@ -176,7 +178,7 @@ def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[pa.Table
                 writers[-1].write_table(rows.cast(schema))
             except _MISFIT:
                 raise ReknitError(
-                    f"Cannot write {path.name}: a column of whole numbers was filled with decimals. "
+                    f"Cannot write {path.name}: a column of integers was filled with decimals. "
                     "Store it as floating point, or take `decimals` out of its schema entry."
                 ) from None
             n_rows += len(rows)

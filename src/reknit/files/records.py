@@ -145,7 +145,7 @@ def read_records(path: Path, dialect: Dialect) -> Iterator[pa.Table]:
                         break
             except csv.Error:
                 raise ReknitError(
-                    f"Line {ends[-1] + 1} of {path} has a cell of more than {MAX_CELL_CHARACTERS:,} "
+                    f"Line {ends[-1] + 1} of {path} has a cell of over {MAX_CELL_CHARACTERS:,} "
                     "characters, the limit. Look for an unclosed quote, or remove the column."
                 ) from None
             if len(ends) == 1:

@@ -1,12 +1,63 @@
 """Schemas as files."""
 
 import os
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import tomlkit
 
-from reknit.table.schema import Schema
+from reknit.errors import ReknitError
+from reknit.files.redcap import read_dictionary
+from reknit.table.frames import Table, as_frame
+from reknit.table.plan import Plan
+from reknit.table.schema import KINDS, Schema
+from reknit.table.spelling import as_level, number_text
+
+_PREFACE = """\
+# A schema for reknit. Edit it, and pass it with --schema. Whatever you delete is inferred again.
+# A column's keys: kind, levels, min, max, decimals, missing, not_applicable, applies_if, equals,
+# role (fill, predictor or ignore) and fill_anyway. Above the columns may stand, for example:
+# group = "patient_id"
+# constraints = ["dbp < sbp"]
+
+"""
 
 
-def read_schema(path: str | os.PathLike[str], table: pd.DataFrame) -> tuple[Schema, list[str]]:
-    """The schema, and a sentence for each expression that could not be used."""
+def read_schema(path: str | os.PathLike[str], table: Table) -> tuple[Schema, list[str]]:
+    """Read a TOML schema, or the REDCap data dictionary (.csv) of the export `table`.
+
+    Returns the schema, and a sentence on each of the dictionary's entries that could not be used.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise ReknitError(f"There is no schema at {path}. Check the path.")
+    if path.suffix.lower() == ".csv":
+        return read_dictionary(path, as_frame(table))
     return Schema.load(path), []
+
+
+def schema_text(schema: Schema, plan: Plan, described: pd.DataFrame) -> str:
+    """TOML that declares what was decided. Guesses that would change a result are comments."""
+    declared = schema.to_dict()
+    entries = declared.pop("columns", {})
+    columns = tomlkit.table(is_super_table=True)
+    for column, suspects in zip(plan.columns, described["suspects"], strict=True):
+        decided: dict[str, Any] = {"kind": column.kind} if column.kind in KINDS else {}
+        if column.kind == "ordinal" and column.is_label:
+            decided["levels"] = list(map(as_level, column.levels))
+        section = tomlkit.table()
+        section.comment(_one_line(column.reason))
+        section.update(decided | entries.get(column.name, {}))
+        if suspects:
+            codes = ", ".join(map(number_text, suspects))
+            section.add(tomlkit.comment(f"missing = [{codes}]  # these look like codes for a gap"))
+        if column.name in plan.inferred:
+            condition = _one_line(plan.applies_if[column.name])
+            section.add(tomlkit.comment(f"fill_anyway = true  # only recorded where {condition}"))
+        columns[column.name] = section
+    return _PREFACE + tomlkit.dumps(declared | {"columns": columns})
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)

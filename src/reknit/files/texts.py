@@ -28,8 +28,14 @@ def tidy(text: str) -> str:
 
 
 def matches(texts: pa.Array, pattern: str) -> Mask:
+    if not len(texts):  # compiling the pattern costs more than matching a short column
+        return np.zeros(0, dtype=bool)
     found = pc.match_substring_regex(texts, f"^(?:{pattern})$")
     return np.array(found.to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def is_empty(texts: pa.Array) -> Mask:
+    return np.asarray(pc.binary_length(texts).to_numpy() == 0)
 
 
 def replaced(texts: pa.Array, where: Mask, change: Callable[[str], str | None]) -> pa.Array:

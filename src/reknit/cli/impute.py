@@ -1,0 +1,190 @@
+"""`reknit impute`: fill the gaps in a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reknit import progress
+from reknit.cli import reading, summary
+from reknit.cli.common import Output, ReportFile, SchemaFile, Source, check_outputs, say
+from reknit.errors import ReknitError, nearest
+
+if TYPE_CHECKING:
+    from reknit.scaling.run import Done, Request
+
+
+def _option(help: str, metavar: str, panel: str = "Options") -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel)
+
+
+def command(
+    source: Source,
+    output: Output,
+    imputations: Annotated[
+        int | None, _option("For statistics: stack the original and M drawn tables.", "M")
+    ] = None,
+    schema: SchemaFile = None,
+    report: ReportFile = None,
+    patient_data: reading.PatientData = False,
+    method: Annotated[
+        str | None, _option("auto by default, or a baseline such as mice.", "NAME")
+    ] = None,
+    seed: Annotated[
+        int | None, _option("The same seed gives the same result. 0 by default.", "N")
+    ] = None,
+    save_model: Annotated[Path | None, _option("Also save the fitted model.", "FILE")] = None,
+    model: Annotated[
+        Path | None, _option("Fill with a saved model, without fitting.", "FILE")
+    ] = None,
+    fill_anyway: Annotated[
+        list[str] | None,
+        _option("Fill this column even where it was never recorded. Repeatable.", "COLUMN"),
+    ] = None,
+    level: Annotated[float, _option("The level of the cells file's intervals.", "SHARE")] = 0.9,
+    delta: Annotated[
+        list[str] | None,
+        _option(
+            "Shift a column's draws; COLUMN:LABEL=NUMBER shifts a label's log odds. Repeatable.",
+            "COLUMN=NUMBER",
+        ),
+    ] = None,
+    device: Annotated[
+        str, _option("Where to train: auto, cpu or cuda.", "NAME", "Large tables")
+    ] = "auto",
+    batch_rows: Annotated[
+        int | None, _option("Rows to fill at a time. The result is the same.", "N", "Large tables")
+    ] = None,
+    scheduler: Annotated[
+        str | None, _option("Fill the batches on this Dask cluster.", "ADDRESS", "Large tables")
+    ] = None,
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    dates: reading.Dates = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    header_row: reading.HeaderRow = None,
+) -> None:
+    """Fill the gaps in a table, and list every one of them in OUT.cells.csv."""
+    from reknit.atomic import staged
+    from reknit.files.cells_file import cells_path
+    from reknit.files.formats import open_table
+    from reknit.files.options import ReadOptions
+    from reknit.scaling.stream import Stream
+
+    cells = cells_path(output)
+    outputs = list(filter(None, [output, cells, save_model, report]))
+    check_outputs(outputs, [source, schema, model])
+    _check_destinations(source, output, outputs)
+    reading.check_report(report, patient_data)
+    options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
+    with progress.shown(), staged(*outputs) as drafts:
+        draft = dict(zip(outputs, drafts, strict=True))
+        stream = Stream(open_table(source, options))
+        declared = reading.load_schema(schema, stream.first_rows)
+
+        from reknit.scaling.run import Request, impute_file
+
+        request = Request(
+            output=draft[output],
+            cells=draft[cells],
+            schema=declared.filling_anyway(fill_anyway or (), ())
+            if schema or fill_anyway
+            else None,
+            method=method,
+            seed=seed,
+            device=device,
+            model=model,
+            save_model=save_model and draft[save_model],
+            level=level,
+            m=imputations,
+            delta=_deltas(delta or [], list(stream.first_rows.columns)),
+            batch_rows=batch_rows,
+            scheduler=scheduler,
+        )
+        _check_columns(fill_anyway or [], list(stream.first_rows.columns))
+        done = impute_file(stream, request)
+        if report:
+            _save_report(done, request, stream.n_rows, draft[report], patient_data)
+    _say_summary(done, request, stream.n_rows, outputs)
+
+
+def _check_destinations(source: Path, output: Path, outputs: list[Path]) -> None:
+    from reknit.files.formats import check_format
+
+    if not source.is_dir() or output.suffix:
+        check_format(output)
+    for path in outputs:
+        if source.resolve() in path.resolve().parents:
+            raise ReknitError(f"Writing {path} would add to the folder {source}. Write elsewhere.")
+
+
+def _check_columns(names: list[str], columns: list[str]) -> None:
+    for name in names:
+        if name not in columns:
+            raise ReknitError(
+                f"--fill-anyway names {name!r}, which is not a column. {nearest(name, columns)}"
+            )
+
+
+def _deltas(texts: list[str], columns: list[str]) -> dict[str, Any]:
+    deltas: dict[str, Any] = {}
+    for text in texts:
+        target, _, size = text.rpartition("=")
+        labelled = [] if target in columns else [c for c in columns if target.startswith(f"{c}:")]
+        name = max(labelled, key=len, default=target)
+        try:
+            shift: Any = {target[len(name) + 1 :]: float(size)} if labelled else float(size)
+        except ValueError:
+            name = ""
+        if not name:
+            raise ReknitError(f"--delta takes COLUMN=NUMBER or COLUMN:LABEL=NUMBER, not {text!r}.")
+        if name in deltas and not (labelled and isinstance(deltas[name], dict)):
+            raise ReknitError(f"--delta shifts {name!r} twice. Give one shift.")
+        deltas[name] = deltas[name] | shift if name in deltas else shift
+    return deltas
+
+
+def _save_report(
+    done: "Done", request: "Request", n_rows: int, path: Path, patient_data: bool
+) -> None:
+    from reknit.reporting.report import report
+    from reknit.reporting.totals import Totals
+
+    totals = Totals(n_rows, done.counts.gaps) if len(done.sample) < n_rows else None
+    report(
+        done.sample,
+        done.imputer,
+        path,
+        m=request.m,
+        delta=request.delta,
+        patient_data=patient_data,
+        totals=totals,
+    )
+
+
+def _say_summary(done: "Done", request: "Request", n_rows: int, outputs: list[Path]) -> None:
+    gaps, plan, is_sampled = done.counts.gaps, done.imputer.plan_, len(done.sample) < n_rows
+    n_filled, rows = summary.filled_by_column(gaps).total(), summary.count(n_rows, "row")
+    if gaps:
+        times = f", {request.m} times over" if request.m else ""
+        say(f"Filled {n_filled:,} of {summary.count(gaps.total(), 'gap')} in {rows}{times}.")
+    else:
+        say(f"No gaps in {rows}.")
+    if request.model:
+        say(f"The errors below were measured when {request.model} was fitted.")
+    elif is_sampled:
+        say(f"The model was fitted on {len(done.sample):,} rows, drawn from the whole file.")
+    summary.say_structure(plan)
+    summary.show_quality(gaps, done.imputer.quality_, plan)
+    summary.say_left(gaps, plan, "Left empty:")
+    summary.say_suspects(plan.describe(plan.encode(done.sample)), is_sampled)
+    summary.say_broken_rules(done.counts.broken_rules)
+    output, cells, *others = outputs
+    say(f"\nWrote {', '.join(map(str, [output, *others]))}. {cells} lists every gap.")
+    if request.m:
+        say(
+            f'Block 0 is the original. To analyse the stack: reknit pool {output} --formula "y ~ x"'
+        )
+    elif n_filled:
+        say("These are best guesses. For statistics, use --imputations 20.")

@@ -1,0 +1,99 @@
+"""`reknit inspect`: what reknit makes of a table, before any training."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reknit import progress
+from reknit.atomic import staged
+from reknit.cli import reading, summary
+from reknit.cli.common import ReportFile, SchemaFile, Source, check_outputs, say, show_table
+
+
+def command(
+    source: Source,
+    schema: SchemaFile = None,
+    write_schema: Annotated[
+        Path | None, typer.Option(help="Write the decisions as a TOML schema, to edit.")
+    ] = None,
+    report: ReportFile = None,
+    patient_data: reading.PatientData = False,
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    dates: reading.Dates = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    header_row: reading.HeaderRow = None,
+) -> None:
+    """List each column's kind and gaps, with the reason for each decision."""
+    from reknit.files.formats import open_table
+    from reknit.files.options import ReadOptions
+    from reknit.files.schemas import schema_text
+    from reknit.reporting.totals import Totals, foreseen_gaps
+    from reknit.scaling.stream import Stream
+    from reknit.table.plan import Plan
+
+    check_outputs([write_schema, report], [source, schema])
+    reading.check_report(report, patient_data)
+    options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
+    gaps: Counter[tuple[str, str, str]] = Counter()
+    broken: Counter[str] = Counter()
+    with progress.shown():
+        stream = Stream(open_table(source, options))
+        declared = reading.load_schema(schema, stream.first_rows)
+        table = stream.sample(0, declared)
+        plan = Plan.infer(table, declared)
+        described = plan.describe(plan.encode(table))
+        for batch in stream.batches(stream.ends(plan.group) if stream.is_sampled else [len(table)]):
+            gaps += foreseen_gaps(plan, batch)
+            broken.update(plan.rules.broken_by(plan.encode(batch)))
+        with staged(*filter(None, [write_schema, report])) as drafts:
+            if write_schema:
+                drafts[0].write_text(schema_text(declared, plan, described), encoding="utf-8")
+            if report:
+                from reknit.reporting.report import report as make_report
+
+                totals = Totals(stream.n_rows, gaps) if stream.is_sampled else None
+                make_report(
+                    table,
+                    path=drafts[-1],
+                    schema=declared,
+                    patient_data=patient_data,
+                    totals=totals,
+                )
+
+    by_column: Counter[str] = Counter()
+    for (name, _, _), number in gaps.items():
+        by_column[name] += number
+    say(
+        f"{source}: {summary.count(stream.n_rows, 'row')}, "
+        f"{summary.count(len(plan.columns), 'column')} and {summary.count(gaps.total(), 'gap')}."
+    )
+    summary.say_structure(plan)
+    say()
+    rows = [
+        [
+            c.name,
+            c.kind,
+            f"{by_column[c.name]:,}",
+            "; ".join(
+                filter(
+                    None,
+                    [
+                        c.reason,
+                        c.role != "fill" and f"role: {c.role}",
+                        c.name in plan.equals and f"equals {plan.equals[c.name]}",
+                    ],
+                )
+            ),
+        ]
+        for c in plan.columns
+    ]
+    show_table(["Column", "Kind", "Gaps", "Why"], rows, right=(2,))
+    summary.say_left(gaps, plan, "Would stay empty:")
+    summary.say_suspects(described, stream.is_sampled)
+    summary.say_broken_rules(broken)
+    for written in filter(None, [write_schema, report]):
+        say(f"\nWrote {written}.")

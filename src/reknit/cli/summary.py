@@ -1,0 +1,150 @@
+"""What `impute` and `inspect` tell the user about a table's gaps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from shlex import quote
+from typing import TYPE_CHECKING
+
+from reknit.cli.common import say, show_table
+from reknit.errors import listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from reknit.table.plan import Plan
+
+MOST_COLUMNS = 15
+MOST_LINES = 8
+
+Gaps = Mapping[tuple[str, str, str], int]  # by column, status and reason
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def filled_by_column(gaps: Gaps) -> Counter[str]:
+    filled: Counter[str] = Counter()
+    for (name, status, _), number in sorted(gaps.items()):
+        filled[name] += number * (status == "filled")
+    return +filled
+
+
+def say_structure(plan: "Plan") -> None:
+    if plan.chart:
+        say(plan.chart.describe())
+    if plan.group:
+        say(f"Rows with the same {plan.group!r} belong to one patient.")
+
+
+def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:
+    """The columns with the most fills, and one line for the rest."""
+    ranked = filled_by_column(gaps).most_common()
+    if not ranked:
+        return
+    measured = quality.reindex([name for name, _ in ranked])
+    rows = []
+    for name, number in ranked[:MOST_COLUMNS]:
+        error, baseline = (float(measured.at[name, key]) for key in ("error", "baseline"))  # type: ignore[arg-type]
+        if name in plan.equals:
+            verdict = ["", "", "computed"]
+        elif error != error:
+            verdict = ["", "", "too few values" if name in quality.index else "one value only"]
+        elif measured.at[name, "metric"] == "rmse":
+            verdict = [_figure(error), _figure(baseline), "RMSE"]
+        else:
+            verdict = [f"{error:.0%}", f"{baseline:.0%}", "share wrong"]
+        rows.append([name, f"{number:,}", *verdict])
+    say()
+    show_table(
+        ["Column", "Filled", "Held-out error", "Mean or mode fill", "Measure"],
+        rows,
+        right=(1, 2, 3),
+    )
+    if rest := ranked[MOST_COLUMNS:]:
+        ratios = measured["ratio"].iloc[MOST_COLUMNS:].dropna()
+        level = (
+            f" Their median error is {ratios.median():.2f} of that fill's." if len(ratios) else ""
+        )
+        more = count(sum(number for _, number in rest), "more cell")
+        say(f"{more} in {count(len(rest), 'other column')}.{level}")
+
+
+def _figure(number: float) -> str:
+    return f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
+
+
+def say_left(gaps: Gaps, plan: "Plan", title: str) -> None:
+    """The gaps that stay, by their reason, each with what would fill them."""
+    by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for (name, status, reason), number in sorted(
+        gaps.items(), key=lambda item: plan.positions[item[0][0]]
+    ):
+        if status != "filled":
+            by_reason[reason][name] += number
+    # An empty column is always named, since it may mean a failed export.
+    order = sorted(
+        by_reason, key=lambda reason: ("empty column" not in reason, -by_reason[reason].total())
+    )
+    lines = [
+        f"{by_reason[reason].total():,} in {listing(by_reason[reason], 5)}: {_short(reason)}."
+        + _remedy(reason, list(by_reason[reason]))
+        for reason in order
+    ]
+    _say_list(title, lines, "The cells file of `reknit impute` gives each gap's reason.")
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 120 else text[:117] + "..."
+
+
+def _remedy(reason: str, names: list[str]) -> str:
+    if reason.startswith("only ever recorded"):
+        more = " and so on" if len(names) > 1 else ""
+        return f" To fill them, pass --fill-anyway {quote(names[0])}{more}."
+    remedies = {
+        "the tooth is absent": "If it is there, list it as `present` in a schema's [chart].",
+        "an identifier": "To fill them, declare another kind in a schema.",
+        "free text": 'If these are labels, declare kind = "nominal" in a schema.',
+        "an empty column": "There is nothing to learn from.",
+        "its role": 'To fill them, set role = "fill" in the schema.',
+        "no value obeys": "Check those rows, and the schema's rules.",
+    }
+    return next(
+        (f" {remedy}" for start, remedy in remedies.items() if reason.startswith(start)), ""
+    )
+
+
+def say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
+    from reknit.table.spelling import number_text
+
+    lines = [
+        f"{name}: "
+        + ", ".join(f"{number_text(code)} ({count(n, 'row')})" for code, n in found.items())
+        for name, found in described["suspects"].items()
+        if found
+    ]
+    _say_list(
+        f"Likely missing-value codes{' in the sample' if in_sample else ''}, taken as measured. "
+        "If they are codes, list them under `missing` in a schema:",
+        lines,
+        "`reknit inspect --write-schema` lists all.",
+    )
+
+
+def say_broken_rules(broken: Mapping[str, int]) -> None:
+    ranked = sorted(broken.items(), key=lambda item: (-item[1], item[0]))
+    lines = [f"{_short(rule)}: {count(number, 'row')}" for rule, number in ranked]
+    _say_list(
+        "Observed values that break a rule, and stay as they are:", lines, "--report lists all."
+    )
+
+
+def _say_list(title: str, lines: list[str], where_else: str) -> None:
+    if not lines:
+        return
+    say(f"\n{title}")
+    for line in lines[:MOST_LINES]:
+        say(f"  {line}")
+    if len(lines) > MOST_LINES:
+        say(f"  And {len(lines) - MOST_LINES:,} more. {where_else}")

@@ -1,0 +1,107 @@
+"""Translate REDCap's branching logic and calculations into the language of rules."""
+
+import ast
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from reknit.errors import ReknitError
+from reknit.table import spelling
+from reknit.table.expressions import quote_name
+from reknit.table.limits import MAX_EXPRESSION_CHARACTERS
+from reknit.table.spelling import Level
+
+EVENT = "redcap_event_name"
+_TOKEN = re.compile(
+    r"""(?P<text>"[^"]*"|'[^']*')|(?P<fields>(?:\[[^\[\]]*\])+)|(?P<word>[A-Za-z_]\w*)"""
+    r"|(?P<comment>(?://|#).*)|(?P<sign><>|[<>!=]=|=|\^|&&|\|\|)"
+)
+_FIELD = re.compile(r"\[([\w-]+)(?:\(([^()]+)\))?(?::value)?\]")
+_SIGNS = {"<>": "!=", "=": "==", "^": "**", "&&": " and ", "||": " or "}
+_WORDS = {"if": "_if", "true": "1", "false": "0", "exponential": "exp"}
+
+
+def checkbox_column(field: str, code: str) -> str:
+    return f"{field}___{re.sub(r'[^a-z0-9]', '_', code.strip().lower())}"
+
+
+def translate(logic: str, exported: Mapping[str, Mapping[str, Level]]) -> str:
+    """`exported` gives, by column, the level that stands for each of its codes in the table."""
+    if len(logic) > MAX_EXPRESSION_CHARACTERS:
+        raise ReknitError(f"It is over {MAX_EXPRESSION_CHARACTERS:,} characters, the limit.")
+    columns: dict[str, str] = {}
+
+    def respell(token: re.Match[str]) -> str:
+        if token["fields"]:
+            if not (field := _FIELD.fullmatch(token[0])):
+                raise ReknitError("It refers to another event or instance.")
+            name = checkbox_column(field[1], field[2]) if field[2] else field[1]
+            columns[alias := f"_field_{len(columns)}_"] = EVENT if name == "event-name" else name
+            return f" {alias} "
+        if token["word"]:
+            return _WORDS.get(token[0].lower(), token[0].lower())
+        return repr(token[0][1:-1]) if token["text"] else _SIGNS.get(token[0], token["sign"] or "")
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(_TOKEN.sub(respell, logic).replace("\n", " ").strip(), mode="eval")
+        levels = {alias: exported.get(name, {}) for alias, name in columns.items()}
+        text = ast.unparse(_Rewriter(levels).visit(tree))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise ReknitError("It cannot be read.") from None
+    return re.sub(r"_field_\d+_", lambda alias: quote_name(columns.get(alias[0], alias[0])), text)
+
+
+def _call(name: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name), list(arguments), [])
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, levels: Mapping[str, Mapping[str, Level]]) -> None:
+        self._levels = levels
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        """REDCap puts numbers in quotes as often as not."""
+        if not isinstance(node.value, str) or spelling.as_number(node.value) is None:
+            return node
+        return node if spelling.is_padded_code(node.value) else ast.Constant(as_code(node.value))
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(
+                ast.Name(), [ast.Eq() | ast.NotEq() as sign], [ast.Constant("" | "NaN")]
+            ):
+                blank = _call("missing", node.left)
+                return blank if isinstance(sign, ast.Eq) else ast.UnaryOp(ast.Not(), blank)
+            case ast.Compare(ast.Name(alias), [_], [ast.Constant(code) as constant]):
+                constant.value = self._levels.get(alias, {}).get(spelling.exact_key(code), code)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("_if"), [test, body, other]):
+                # An empty result is one with no value, as 0 / 0 has none.
+                nothing = ast.BinOp(ast.Constant(0), ast.Div(), ast.Constant(0))
+                body, other = (
+                    nothing
+                    if isinstance(part, ast.Constant) and part.value in ("", "NaN")
+                    else part
+                    for part in (body, other)
+                )
+                return ast.IfExp(test, body, other)
+            case ast.Call(
+                ast.Name("roundup" | "rounddown" as name), [number] | [number, ast.Constant(0)]
+            ):
+                return _call("ceil" if name == "roundup" else "floor", number)
+            case ast.Call(ast.Name("log"), [number, base]):
+                return ast.BinOp(_call("log", number), ast.Div(), _call("log", base))
+        return node
+
+
+def as_code(text: str) -> Level:
+    """A choice's code as the table holds it: a number, where it is one."""
+    number = None if spelling.is_padded_code(text) else spelling.as_number(text)
+    return text if number is None else int(number) if number.is_integer() else number
