@@ -15,7 +15,7 @@ from reknit.errors import ReknitError
 from reknit.files.dates import Dates, DateSurvey
 from reknit.files.numbers import PLAIN, Numbers, NumberSurvey
 from reknit.files.options import ReadOptions, pass_option, remark
-from reknit.files.texts import Texts, find_gaps, is_empty, matches, plain_text
+from reknit.files.texts import Texts, find_gaps, in_ascii, is_empty, matches, plain_text
 from reknit.table import spelling
 from reknit.table.kinds import CLEAR_MAJORITY
 
@@ -69,7 +69,7 @@ class _ColumnSurvey:
     dates: DateSurvey = field(default_factory=DateSurvey)
 
     def add(self, cells: Texts, lines: Ints, order: str | None) -> None:
-        texts, counts = cells.distinct, cells.counts()
+        texts, counts = in_ascii(cells.distinct), cells.counts()
         first_lines = np.empty(len(texts), dtype=np.int64)
         first_lines[cells.positions[::-1]] = lines[::-1]
         plain, empty = matches(texts, PLAIN), is_empty(texts)
@@ -195,7 +195,7 @@ def typed_table(
     columns, codes = {}, {}
     for slot, name, style in fields:
         texts, positions = _texts(rows, slot)
-        values = style.parse(texts)
+        values = style.parse(texts if isinstance(style, Labels) else in_ascii(texts))
         columns[name] = values.take(positions).set_axis(index)
         coded = (values.isna().to_numpy() & ~is_empty(texts))[positions]
         if coded.any():

@@ -42,7 +42,8 @@ def find_head(rows: Rows, header_row: int | None, where: str) -> Head:
     if header_row is None and _is_data(grid[header], grid[header + 1 :]):
         raise ReknitError(
             f"Row {header + 1} of {where} looks like data, and no row of column names comes before "
-            "it. Add one. If these are the names: " + pass_option("header_row", header + 1)
+            "it. Add one, or check --separator. If these are the names: "
+            + pass_option("header_row", header + 1)
         )
     names = _names(grid, header)[: len(rows[header])]
     if (n_names := sum(map(bool, names))) > MAX_COLUMNS:

@@ -99,7 +99,8 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
     if separator is None and (hint := re.match(r'"?sep=(.)"?[\r\n]', sample)):  # as for Excel
         separator = hint[1]
     if separator is None and sample.strip():
-        found = Detector().detect(sample[: 2 * _SAMPLE_BYTES], delimiters=[",", ";", "\t", "|"])
+        shown = sample[: 2 * _SAMPLE_BYTES].replace("\0", "")  # it cannot parse a NUL
+        found = Detector().detect(shown, delimiters=[",", ";", "\t", "|"])
         separator = found and found.delimiter
     return Dialect(encoding, separator or usual_separator(path), BOM * start.startswith(BOM))
 

@@ -14,17 +14,23 @@ from reknit.arrays import Ints, Mask
 from reknit.table import spelling
 from reknit.table.column import distinct_cells
 
-_PADDING = " \t\r\n\0\x1a"
-_PLAIN_FORMS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {  # from full-width forms
-    0x2212: ord("-"),
-    **dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000), ord(" ")),
-    **dict.fromkeys((0x200B, 0xFEFF)),
-}
+_PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_ASCII_FORMS = _FULL_WIDTH | str.maketrans("\u2212\u2019\xa0\u2009\u202f\u3000", "-'    ")
 
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody sees on a screen."""
-    return unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS).strip(_PADDING)
+    return unicodedata.normalize("NFC", text).strip(_PADDING)
+
+
+def in_ascii(texts: pa.Array) -> pa.Array:
+    """With plain forms of typographic digits, signs and spaces. For all columns but labels."""
+    return replaced(texts, _is_foreign(texts), lambda text: text.translate(_ASCII_FORMS))
+
+
+def _is_foreign(texts: pa.Array) -> Mask:
+    return ~pc.string_is_ascii(texts).to_numpy(zero_copy_only=False)
 
 
 def matches(texts: pa.Array, pattern: str) -> Mask:
@@ -62,8 +68,7 @@ class Texts(NamedTuple):
     def of(cls, cells: pa.Array) -> "Texts":
         encoded = cells.fill_null("").dictionary_encode()
         distinct = pc.utf8_trim(encoded.dictionary, _PADDING)
-        foreign = ~pc.string_is_ascii(distinct).to_numpy(zero_copy_only=False)
-        return cls(replaced(distinct, foreign, tidy), encoded.indices.to_numpy())
+        return cls(replaced(distinct, _is_foreign(distinct), tidy), encoded.indices.to_numpy())
 
     def counts(self) -> Ints:
         return np.bincount(self.positions, minlength=len(self.distinct))

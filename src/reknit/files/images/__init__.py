@@ -1,0 +1,1 @@
+"""Files and folders of images. `collection.py` is the way in."""

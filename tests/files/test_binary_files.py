@@ -1,0 +1,258 @@
+"""Parquet, Excel, SPSS, Stata and SAS files."""
+
+import datetime
+import zipfile
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
+import pytest
+
+import reknit
+from reknit.files import check_writable, value_labels
+from reknit.table.notes import notes_of
+
+
+@pytest.mark.parametrize(
+    "suffix", ["csv", "tsv.gz", "parquet", "xlsx", "sav", "zsav", "dta", "xpt"]
+)
+def test_each_format_keeps_values_and_takes_fills(tmp_path, suffix):
+    table = pd.DataFrame(
+        {
+            "id": [1, 2, 3],
+            "dose": [0.1, np.nan, 1.234],
+            "note": ["=1+1", None, "Zoë"],
+            "day": pd.to_datetime(["1950-02-01", None, "2024-03-04"]).as_unit("us"),
+            "moment": pd.to_datetime(["2024-01-01 08:30:15", "2024-01-02 00:00:00", None]),
+        }
+    )
+    reknit.write(table, tmp_path / f"a.{suffix}")
+    back = reknit.read(tmp_path / f"a.{suffix}")
+    pd.testing.assert_frame_equal(back, table, check_dtype=False)
+    filled = back.ffill()
+    reknit.write(filled, tmp_path / f"b.{suffix}")
+    pd.testing.assert_frame_equal(reknit.read(tmp_path / f"b.{suffix}"), filled, check_dtype=False)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "sav", "dta", "xpt", "sas7bdat"])
+def test_a_damaged_file_is_refused(tmp_path, suffix):
+    (tmp_path / f"a.{suffix}").write_bytes(b"a,b\n1,2\n" * 200)
+    with pytest.raises(reknit.ReknitError, match="damaged"):
+        reknit.read(tmp_path / f"a.{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "n_rows", "message"),
+    [
+        ("a.xpt", {"systolic_bp": [1]}, 1, "at most 8 .*'systolic_bp'"),
+        ("a.xpt", {"note": ["x" * 201]}, 1, "'note' .* 200"),
+        ("a.sav", {"blood pressure": [1]}, 1, "'blood pressure'"),
+        ("a.sav", {"age": [1], "Age": [1]}, 1, "'age', 'Age'"),
+        ("a.dta", {"num.co": [1]}, 1, "'num.co'"),
+        ("a.xlsx", {"a": [1]}, 1_048_576, "1,048,575 rows"),
+        ("a.xlsx", {"note": ["\x1b"]}, 1, "control character"),
+        ("a.sas7bdat", {"a": [1]}, 1, "can be written"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_refused(tmp_path, name, table, n_rows, message):
+    with pytest.raises(reknit.ReknitError, match=message):
+        check_writable(pd.DataFrame(table), tmp_path / name, n_rows)
+    assert not list(tmp_path.iterdir())
+
+
+def test_parquet_keeps_its_types_and_metadata(tmp_path):
+    stored = pa.table(
+        {
+            "key": pa.array([2**62 + 1, None, 7]),
+            "count": pa.array([1, None, 3], pa.int8()),
+            "dose": pa.array([0.1, None, 0.3], pa.float32()),
+            "ward": pa.array(["b", None, "a"]).dictionary_encode(),
+            "day": pa.array([datetime.date(2024, 1, 2), None, None]),
+            "fee": pa.array([Decimal("1.50"), None, Decimal("2.00")]),
+            "codes": pa.array([[1, 2], None, []]),
+        },
+        metadata={"origin": "registry"},
+    )
+    pq.write_table(stored, tmp_path / "a.parquet")
+    table = reknit.read(tmp_path / "a.parquet")
+    for name in ["count", "dose", "ward", "day", "fee"]:
+        table.loc[1, name] = table.loc[0, name]
+    reknit.write(table, tmp_path / "b.parquet")
+    back = pq.read_table(tmp_path / "b.parquet")
+    assert back.schema.equals(pq.read_schema(tmp_path / "a.parquet"), check_metadata=True)
+    first, _, last = stored.to_pylist()
+    assert back.to_pylist() == [first, first | {"key": None, "codes": None}, last]
+
+
+def test_parquet_keeps_a_pandas_index_out_of_the_table(tmp_path):
+    original = pd.DataFrame({"a": pd.array([1, None], "Int64")}, index=["x", "y"])
+    original.to_parquet(tmp_path / "a.parquet")
+    table = reknit.read(tmp_path / "a.parquet")
+    assert table.dtypes.astype(str).to_dict() == {"a": "Int64"}
+    reknit.write(table.fillna(5), tmp_path / "b.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "b.parquet"), original.fillna(5))
+
+
+@pytest.fixture
+def spss(tmp_path):
+    pyreadstat.write_sav(
+        pd.DataFrame({"pain": [3.0, 1, 9, 8, 2], "sbp": [120, 999, 130, 140, 110.0]}),
+        tmp_path / "a.sav",
+        file_label="Trial",
+        column_labels={"pain": "Pain today"},
+        variable_value_labels={
+            "pain": {1: "none", 2: "some", 3: "much", 8: "not asked", 9: "refused"},
+            "sbp": {999: "not taken"},
+        },
+        missing_ranges={"pain": [{"lo": 8, "hi": 9}], "sbp": [999]},
+        variable_measure={"pain": "ordinal", "sbp": "scale"},
+        variable_format={"sbp": "F3.0"},
+    )
+    return tmp_path / "a.sav"
+
+
+def test_spss_codes_are_gaps_and_labels_give_the_kind(spss):
+    table = reknit.read(spss)
+    assert table["pain"].isna().tolist() == [False, False, True, True, False]
+    assert notes_of(table).columns == {"pain": {"kind": "ordinal", "levels": [1, 2, 3]}}
+    imputer = reknit.Imputer("mean", {"columns": {"pain": {"not_applicable": [8]}}}).fit(table)
+    filled, cells = imputer.fill(table)
+    assert cells[["status", "original"]].to_numpy().tolist() == [
+        ["filled", "999"],
+        ["filled", "9"],
+        ["not_applicable", "8"],
+    ]
+    reknit.write(filled, spss.with_stem("b"))
+    _, before = pyreadstat.read_sav(spss, user_missing=True)
+    stored, after = pyreadstat.read_sav(spss.with_stem("b"), user_missing=True)
+    assert stored.to_dict("list") == {"pain": [3, 1, 2, 8, 2], "sbp": [120, 125, 130, 140, 110]}
+    for key in (
+        *("file_label", "column_labels", "variable_value_labels", "missing_ranges"),
+        *("variable_measure", "original_variable_types"),
+    ):
+        assert getattr(after, key) == getattr(before, key)
+
+
+def test_labels_go_from_one_package_to_another(spss):
+    reknit.write(reknit.read(spss), spss.with_suffix(".dta"))
+    table = reknit.read(spss.with_suffix(".dta"))
+    assert value_labels(table)["pain"][3] == "much"
+    assert table["pain"].isna().sum() == 2
+
+
+def test_stata_tags_stay_in_unfilled_gaps(tmp_path):
+    pyreadstat.write_dta(
+        pd.DataFrame({"arm": [1, "a", "b", 2], "born": [0.0, 366, np.nan, 1]}),
+        tmp_path / "a.dta",
+        missing_user_values={"arm": ["a", "b"]},
+        variable_value_labels={"arm": {1: "placebo", 2: "drug", "a": "lost"}},
+        variable_format={"born": "%tdDD/NN/CCYY"},
+    )
+    table = reknit.read(tmp_path / "a.dta")
+    assert notes_of(table).codes["arm"].to_dict() == {1: ".a", 2: ".b"}
+    assert table["born"][1] == pd.Timestamp("1961-01-01")
+    table.loc[1, "arm"], table.loc[2, "born"] = 2, pd.Timestamp("1960-01-11")
+    reknit.write(table, tmp_path / "b.dta")
+    stored, meta = pyreadstat.read_dta(
+        tmp_path / "b.dta", user_missing=True, disable_datetime_conversion=True
+    )
+    assert stored.to_dict("list") == {"arm": [1, 2, "b", 2], "born": [0, 366, 10, 1]}
+    assert meta.variable_value_labels == {"arm": {1: "placebo", 2: "drug", "a": "lost"}}
+    assert meta.original_variable_types["born"] == "%tdDD/NN/CCYY"
+    assert meta.readstat_variable_types["arm"] == "int32"
+
+
+def test_a_categorical_becomes_labelled_codes_in_its_order(tmp_path):
+    grade = pd.Categorical(["mild", None, "severe"], ["severe", "mild"], ordered=True)
+    reknit.write(pd.DataFrame({"grade": grade}), tmp_path / "a.sav")
+    table = reknit.read(tmp_path / "a.sav")
+    assert value_labels(table) == {"grade": {1: "severe", 2: "mild"}}
+    assert table["grade"].fillna(0).tolist() == [2, 0, 1]
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Exported on Monday"])
+    sheet = book.create_sheet("Visits")
+    for row in [
+        ["Blood pressure study"],
+        [],
+        [None, "Visit 1", None, "Visit 2", None, None],
+        ["id", "sbp", "note", "sbp", "note", "change"],
+        [1, 120.5, "a", 130.5, "b", "=D5-B5"],
+        [2, "??", "=c", 140, None, "=D6-B6"],
+        [],
+        [3, 110, "d", "n/a", "e", 5],
+    ]:
+        sheet.append(row)
+    sheet["C6"].data_type = "s"
+    sheet["B5"].number_format = sheet["B8"].number_format = "0.0"
+    sheet["B4"].font = openpyxl.styles.Font(bold=True)
+    book.save(tmp_path / "draft.xlsx")
+    results = {b"D5-B5": b"><f>D5-B5</f><v>10</v>", b"D6-B6": b' t="e"><f>D6-B6</f><v>#VALUE!</v>'}
+    with (
+        zipfile.ZipFile(tmp_path / "draft.xlsx") as draft,
+        zipfile.ZipFile(tmp_path / "a.xlsx", "w") as file,
+    ):
+        for name in draft.namelist():
+            part = draft.read(name).replace(b"<v></v>", b"<v />").replace(b"<v/>", b"<v />")
+            for formula, computed in results.items():
+                part = part.replace(b"><f>%b</f><v />" % formula, computed)
+            file.writestr(name, part)
+    return tmp_path / "a.xlsx"
+
+
+def test_a_workbook_comes_back_with_only_its_gaps_changed(workbook):
+    table = reknit.read(workbook)
+    assert list(table)[:4] == ["id", "Visit 1 sbp", "Visit 1 note", "Visit 2 sbp"]
+    assert table["change"].fillna(0).tolist() == [10, 0, 5]
+    table.loc[1, ["Visit 1 sbp", "Visit 2 note"]] = [115.0, "=SUM(A1)"]
+    reknit.write(table, workbook.with_stem("b"))
+
+    before, after = (
+        openpyxl.load_workbook(workbook),
+        openpyxl.load_workbook(workbook.with_stem("b")),
+    )
+    assert after.sheetnames == before.sheetnames
+    sheet = after["Visits"]
+    changed = [
+        c.coordinate
+        for row in sheet
+        for c in row
+        if c.value != before["Visits"][c.coordinate].value
+    ]
+    assert changed == ["B6", "E6"]
+    assert (sheet["B6"].value, sheet["B6"].number_format) == (115, "0.0")
+    assert (sheet["C6"].data_type, sheet["E6"].data_type, sheet["F5"].data_type) == ("s", "s", "f")
+    assert sheet["B4"].font.bold
+    pd.testing.assert_frame_equal(reknit.read(workbook.with_stem("b")), table)
+
+
+def test_a_rearranged_table_goes_back_into_its_workbook(workbook):
+    table = (
+        reknit.read(workbook).iloc[[2, 0]][["change", "id", "Visit 2 sbp"]].assign(new=["x", "y"])
+    )
+    reknit.write(table, workbook.with_stem("b"))
+    sheet = openpyxl.load_workbook(workbook.with_stem("b"))["Visits"]
+    assert sheet["A1"].value == "Blood pressure study"
+    assert [row[:4] for row in sheet.values][3:] == [
+        ("change", "id", "Visit 2 sbp", "new"),
+        (5, 3, "n/a", "x"),
+        (10, 1, 130.5, "y"),
+    ]
+
+
+def test_two_tables_in_a_workbook_need_a_choice(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
+        pd.DataFrame({"a": [1, 2]}).to_excel(writer, sheet_name="first", index=False)
+        pd.DataFrame({"b": [1, 2, 3]}).to_excel(writer, sheet_name="second", index=False)
+    with pytest.raises(reknit.ReknitError, match="--sheet"):
+        reknit.read(tmp_path / "a.xlsx")
+    with pytest.raises(reknit.ReknitError, match="Did you mean 'second'"):
+        reknit.read(tmp_path / "a.xlsx", sheet="secnod")
+    assert list(reknit.read(tmp_path / "a.xlsx", sheet="first")) == ["a"]

@@ -1,0 +1,117 @@
+"""A REDCap data dictionary as a schema."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reknit
+from reknit.files import read_schema
+from reknit.files.redcap_logic import translate
+
+HEADINGS = [
+    *(
+        "Variable / Field Name",
+        "Form Name",
+        "Field Type",
+        "Choices, Calculations, OR Slider Labels",
+    ),
+    *("Text Validation Type OR Show Slider Number", "Text Validation Min", "Text Validation Max"),
+    *("Identifier?", "Branching Logic (Show field only if...)"),
+]
+FIELDS = [
+    ["record", "entry", "text", "", "", "", "", "", ""],
+    ["town", "entry", "text", "", "", "", "", "y", ""],
+    ["sex", "entry", "radio", "0, Female | 1, Male", "", "", "", "", ""],
+    ["births", "entry", "text", "", "integer", "0", "12", "", '[sex] = "0"'],
+    ["drugs", "entry", "checkbox", "1, Statin | -9, Other", "", "", "", "", "[sex] = '1'"],
+    ["dose", "entry", "text", "", "number_1dp", "", "", "", "[drugs(-9)] = '1'"],
+    ["age", "entry", "calc", "datediff([born], 'today', 'y')", "", "", "", "", ""],
+    ["height", "visit", "text", "", "number", "130", "215", "", ""],
+    ["weight", "visit", "text", "", "number", "", "", "", ""],
+    ["bmi", "visit", "calc", "round([weight]*10000/[height]^2, 1)", "", "", "", "", ""],
+    ["total", "visit", "calc", "sum([weight], [height])", "", "", "", "", ""],
+    ["why", "visit", "yesno", "", "", "", "", "", "[entry_arm_1][sex] = '0'"],
+]
+
+
+@pytest.fixture
+def dictionary(tmp_path):
+    pd.DataFrame(FIELDS, columns=HEADINGS).to_csv(tmp_path / "dictionary.csv", index=False)
+    return tmp_path / "dictionary.csv"
+
+
+@pytest.fixture
+def export():
+    rng, record = np.random.default_rng(0), np.arange(12)
+    sex, other = record % 2, (record % 4 == 1) * 1
+    entry = pd.DataFrame(
+        {
+            "record": record,
+            "redcap_event_name": "entry_arm_1",
+            "town": ["Ely", "Rye"] * 6,
+            "sex": sex,
+            "births": np.where((sex == 0) & (record > 0), record % 5, np.nan),
+            "drugs___1": sex,
+            "drugs____9": other,
+            "dose": np.where(other & (record > 1), record / 2, np.nan),
+            "age": np.where(record > 0, 40 + record, np.nan),
+            "entry_complete": 2,
+        }
+    )
+    visit = pd.DataFrame({"record": record, "redcap_event_name": "visit_arm_1", "why": sex})
+    visit["height"], visit["weight"] = rng.integers(150, 190, 12), rng.integers(50, 99, 12)
+    visit.loc[0, "weight"] = np.nan
+    visit["bmi"] = (visit["weight"] * 1e4 / visit["height"] ** 2).round(1)
+    visit["total"] = visit[["weight", "height"]].sum(axis=1)
+    return pd.concat([entry, visit], ignore_index=True)
+
+
+def test_a_longitudinal_export_is_filled_only_where_its_questions_were_asked(dictionary, export):
+    schema, unused = read_schema(dictionary, export)
+    assert schema.group == "record"
+    assert schema.columns["town"].kind == "identifier"
+    assert (schema.columns["height"].min, schema.columns["height"].max) == (130, 215)
+    assert [sentence.split("'")[1] for sentence in unused] == ["age", "total", "why"]
+
+    imputer = reknit.Imputer("mean", schema).fit(export)
+    filled, cells = imputer.fill(export)
+    assert not imputer.broken_rules_
+    done = cells.loc[cells["status"] == "filled", ["row", "column"]].to_numpy().tolist()
+    assert done == [[0, "births"], [1, "dose"], [12, "weight"], [12, "bmi"]]
+    assert filled["bmi"][12] == round(filled["weight"][12] * 1e4 / filled["height"][12] ** 2, 1)
+
+
+def test_an_export_of_labels_gets_rules_in_labels(dictionary, export):
+    export["sex"] = export["sex"].map({0: "Female", 1: "Male"})
+    schema, _ = read_schema(dictionary, export)
+    assert schema.columns["sex"].levels == ["Female", "Male"]
+    assert "sex == 'Female'" in schema.columns["births"].applies_if
+
+
+def test_a_repeating_instrument_applies_only_in_its_own_rows(dictionary, export):
+    repeats = export.pop("redcap_event_name").map({"visit_arm_1": "visit"})
+    export = export.assign(redcap_repeat_instrument=repeats)
+    imputer = reknit.Imputer("mean", read_schema(dictionary, export)[0]).fit(export)
+    assert (imputer.cells(export)["status"] == "filled").sum() == 4
+
+
+@pytest.mark.parametrize(
+    ("logic", "rule"),
+    [
+        ("[a] = '1' AND ([b] <> 2 Or [c(3)] = \"1\")", "a == 1 and (b != 2 or c___3 == 1)"),
+        ("[a] <> '' and [b] = \"\"", "not missing(a) and missing(b)"),
+        ("if([a] > 1, [b]^2, '')", "b ** 2 if a > 1 else 0 / 0"),
+        ("rounddown([class]/2, 0) // halves", "floor(`class` / 2)"),
+        ("[event-name] = 'a=b'", "redcap_event_name == 'a=b'"),
+    ],
+)
+def test_logic_is_translated(logic, rule):
+    assert translate(logic, {}) == rule
+
+
+def test_a_wrong_dictionary_is_refused(dictionary, export, tmp_path):
+    with pytest.raises(reknit.ReknitError, match="No field"):
+        read_schema(dictionary, pd.DataFrame({"Record ID": [1]}))
+    export.to_csv(tmp_path / "data.csv")
+    with pytest.raises(reknit.ReknitError, match="not a REDCap data dictionary"):
+        read_schema(tmp_path / "data.csv", export)
