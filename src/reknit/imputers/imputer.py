@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from reknit import progress
 from reknit.errors import ReknitError
-from reknit.imputers import completion, quality
+from reknit.imputers import completion, dask_frames, quality
 from reknit.imputers.cells import list_cells
 from reknit.imputers.methods import make_method
 from reknit.imputers.methods.base import HeldOut, Method, Task
@@ -34,6 +34,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill the gaps in a table, and say how far to trust each filled value.
 
     Tables are pandas or polars DataFrames or two-dimensional arrays, and come back as they came.
+    `fit`, `transform` and `sample` also take a Dask DataFrame, the last two lazily.
 
     Parameters
     ----------
@@ -84,19 +85,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Table, y: object = None) -> Self:
         """Learn from a table. Rows with gaps train it too, and `y` is ignored."""
         method, device = make_method(self.method), str(choose_device(self.device))
+        schema, seed = as_schema(self.schema), resolve_seed(self.random_state)
+        if dask_frames.is_dask(X):
+            X = dask_frames.fit_sample(X, seed, schema)
         frame = as_frame(X)
         if frame.empty:
             raise ReknitError(
                 f"Found a table with {len(frame)} row(s) and {frame.shape[1]} feature(s) "
                 f"(shape={frame.shape}) while a minimum of 1 is required. Give it data."
             )
-        plan = Plan.infer(
-            frame, as_schema(self.schema).filling_anyway(self.fill_anyway, frame.columns)
-        )
+        plan = Plan.infer(frame, schema.filling_anyway(self.fill_anyway, frame.columns))
         view = View(Layout(plan), frame)
-        task = Task(
-            view.layout.columns, resolve_seed(self.random_state), device, view.layout.repeats
-        )
+        task = Task(view.layout.columns, seed, device, view.layout.repeats)
         if task.columns:
             method.fit(view.model_codes, task, view.patients)
         self._start(view.layout, method, task.seed, has_names(X))
@@ -117,6 +117,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Table) -> Table:
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""
+        if dask_frames.is_dask(X):
+            return dask_frames.transform(self, X)
         view = self._view(X)
         filled = completion.insert(
             X, view, *completion.best_guesses(view, self._method, self.rounding)
@@ -144,6 +146,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         first_row
             Where `table` starts within a larger one. Batches then get the draws of the whole.
         """
+        if dask_frames.is_dask(table):
+            return dask_frames.sample(self, table, m, delta)
         return list(self.iter_samples(table, m, delta=delta, first_row=first_row))
 
     def iter_samples(

@@ -48,7 +48,7 @@ def fit_moments(
     The covariance left in hidden features is estimated from fixed noise, which lets each round's
     solver start from the last round's answer.
     """
-    n_members, n_rows, n_features = visible.shape
+    _, n_rows, n_features = visible.shape
     counts = visible.sum(1, keepdim=True).clamp(min=1)
     mean = (rows * visible).sum(1, keepdim=True) / counts
     variance = ((rows - mean).square() * visible).sum(1, keepdim=True) / counts

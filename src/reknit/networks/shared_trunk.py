@@ -45,14 +45,13 @@ class SharedTrunk(Trunk):
         # Where each kind of feature starts; column c's own is c places further on.
         starts = [0, shape.n_features, shape.n_features + shape.n_columns]
         starts += [starts[2] + shape.n_columns + ramp * n_ordered for ramp in range(shape.n_ramps)]
-        d_in = starts[2] + shape.n_columns + shape.n_ramps * n_ordered
+        d_in, d_out = shape.d_in, shape.d_out
         own = torch.where(
             used[..., None], columns[..., None] + torch.tensor(starts), d_in
         ).flatten()
         outside = _others(d_in, own)
         self.d_token = n_slots * len(starts)
 
-        d_out = N_PARAMETERS * n_ordered + sum(shape.n_classes)
         from_tokens = columns[..., None] + torch.arange(N_PARAMETERS) * n_ordered
         from_tokens = torch.where(used[..., None], from_tokens, d_out).flatten()
         from_mean = _others(d_out, from_tokens)

@@ -15,6 +15,7 @@ from reknit.networks.gaussian import conditional_mean
 from reknit.networks.layers import GatedBlocks, Linear
 
 SOLVER_STEPS = 10
+INPUT_GAIN = 1.0
 OUTPUT_GAIN = 0.3
 
 
@@ -38,11 +39,44 @@ class Shape:
     def n_features(self) -> int:
         return self.n_ordered + sum(self.n_classes)
 
+    @property
+    def d_in(self) -> int:
+        """Features, two marks per column, the ramps, and whether the second mark is to be read."""
+        return self.n_features + 2 * self.n_columns + self.n_ramps * self.n_ordered + 1
+
+    @property
+    def d_out(self) -> int:
+        return mixture.N_PARAMETERS * self.n_ordered + sum(self.n_classes)
+
+
+class Masks(NamedTuple):
+    """What the network is told about each cell of (..., n_columns) rows, besides its value.
+
+    `visible` marks the cells that it may read now. `unrecorded` marks the gaps in the data, and
+    stays set once a gap is drawn. Kept apart, the two stop a drawn value from passing for evidence
+    that somebody chose to measure it. A cell is only ever learned from rows that record it, so it
+    must not be marked while it is predicted. To predict all gaps at once, as best guesses do, a row
+    instead marks every cell that is not visible, and says so by `told_apart` being False.
+    """
+
+    visible: Tensor
+    unrecorded: Tensor
+    told_apart: Tensor  # (..., 1)
+
+    @classmethod
+    def together(cls, visible: Tensor) -> "Masks":
+        return cls(visible, ~visible, torch.zeros_like(visible[..., :1]))
+
+    @classmethod
+    def apart(cls, visible: Tensor, unrecorded: Tensor) -> "Masks":
+        return cls(visible, unrecorded, torch.ones_like(visible[..., :1]))
+
 
 class Inputs(NamedTuple):
     """All (n_members, n_rows, ...)."""
 
     guess: Tensor  # n_features: visible values, and the Gaussian's guess at the rest
+    doubt: Tensor  # n_features: the log of how much wider the Gaussian is for the other gaps
     features: Tensor  # whatever the trunk reads
 
 
@@ -80,11 +114,9 @@ class DenseTrunk(Trunk):
     def __init__(self, shape: Shape, generator: torch.Generator) -> None:
         super().__init__()
         n_members, d_hidden = shape.n_members, shape.d_hidden
-        d_in = shape.n_features + 2 * shape.n_columns + shape.n_ramps * shape.n_ordered
-        d_out = mixture.N_PARAMETERS * shape.n_ordered + sum(shape.n_classes)
-        self.first = Linear(n_members, d_in, d_hidden, generator)
+        self.first = Linear(n_members, shape.d_in, d_hidden, generator, INPUT_GAIN)
         self.blocks = GatedBlocks(n_members, d_hidden, shape.n_blocks, shape.dropout, generator)
-        self.last = Linear(n_members, d_hidden, d_out, generator, gain=0)
+        self.last = Linear(n_members, d_hidden, shape.d_out, generator, gain=0)
 
     def matrices(self) -> list[Tensor]:
         return [self.first.weight, self.blocks.weight]
@@ -107,6 +139,8 @@ class TableNetwork(nn.Module):
 
     mean: Tensor
     precision: Tensor
+    overlap: Tensor
+    least_left: Tensor
     ramp_start: Tensor
     ramp_slope: Tensor
     column_of_feature: Tensor
@@ -122,6 +156,8 @@ class TableNetwork(nn.Module):
         self.start = nn.Parameter(torch.zeros(n_members, 1, mixture.N_PARAMETERS, n_ordered))
         self.register_buffer("mean", torch.zeros(n_members, 1, n_features))
         self.register_buffer("precision", torch.eye(n_features).repeat(n_members, 1, 1))
+        self.register_buffer("overlap", torch.zeros(n_members, n_features, n_features))
+        self.register_buffer("least_left", torch.ones(n_members, 1, n_features))
         self.register_buffer("ramp_start", torch.zeros(1, 1, shape.n_ramps, n_ordered))
         self.register_buffer("ramp_slope", torch.zeros(1, 1, shape.n_ramps, n_ordered))
         sizes = torch.tensor([1] * n_ordered + list(shape.n_classes))
@@ -167,12 +203,32 @@ class TableNetwork(nn.Module):
         """Make the untrained network predict what this Gaussian does."""
         self.mean.copy_(mean)
         self.precision.copy_(torch.linalg.inv(covariance.double()))
+        # Hiding feature k takes away about its squared partial correlation from j's precision,
+        # until no more than j's precision on its own is left.
+        own = self.precision.diagonal(dim1=1, dim2=2)
+        self.overlap.copy_(self.precision.square() / own[:, None] / own[:, :, None])
+        self.overlap.diagonal(dim1=1, dim2=2).zero_()
+        self.least_left.copy_(1 / (own * covariance.diagonal(dim1=1, dim2=2))[:, None])
         n_ordered = self.shape.n_ordered
         spread = self.precision.diagonal(dim1=1, dim2=2)[:, None, None, :n_ordered].rsqrt()
         _, location, log_scale = self.start.chunk(3, dim=2)
-        offsets = torch.linspace(-0.3, 0.3, mixture.N_COMPONENTS, device=mean.device)
+        # Three logistics placed so are close to a Gaussian, tails included.
+        offsets = torch.linspace(-0.8, 0.8, mixture.N_COMPONENTS, device=mean.device)
         location.copy_(offsets[:, None] * spread)
-        log_scale.copy_((0.55 * spread.clamp(min=0.1)).log())
+        log_scale.copy_((0.42 * spread).log())
+
+    @torch.no_grad()
+    def set_two_valued(self, columns: Tensor, share: Tensor) -> None:
+        """Start columns whose upper value has this `share` at the odds of discriminant analysis."""
+        unexplained = (1 / self.precision.diagonal(dim1=1, dim2=2)[:, None, None, columns]).clamp(
+            0.05, 1
+        )
+        spread = (share * (1 - share)).sqrt()
+        scale = unexplained * spread
+        _, location, log_scale = self.start.chunk(3, dim=2)
+        location[..., columns] = unexplained * (0.5 - share) / spread + scale * share.logit()
+        log_scale[..., columns] = scale.log()
+        self.overlap[..., columns] = 0
 
     @torch.no_grad()
     def set_ramps(self, knots: Tensor) -> None:
@@ -182,24 +238,31 @@ class TableNetwork(nn.Module):
         self.ramp_start.copy_(-(knots[:-1] + width / 2) * self.ramp_slope)
 
     @torch.no_grad()
-    def prepare(
-        self, rows: Tensor, visible: Tensor, unrecorded: Tensor, dtype: torch.dtype
-    ) -> Inputs:
-        """Compute all that does not depend on the trained weights.
-
-        `visible` marks the cells whose value the network may read now. `unrecorded` marks those
-        that are gaps in the data, and stays set once a gap is drawn. Kept apart, the two stop a
-        drawn value from passing for evidence that somebody chose to measure it.
-        """
-        n_ordered = self.shape.n_ordered
+    def prepare(self, rows: Tensor, masks: Masks, dtype: torch.dtype) -> Inputs:
+        """Compute all that does not depend on the trained weights."""
+        n_ordered, visible = self.shape.n_ordered, self.spread_out(masks.visible.to(rows.dtype))
         guess = conditional_mean(
-            self.expand(rows), self.spread_out(visible), self.mean, self.precision, SOLVER_STEPS
+            self.expand(rows), visible, self.mean, self.precision, SOLVER_STEPS
         )
-        shown = visible.to(dtype)
+        doubt = (
+            ((1 - visible) @ self.overlap)
+            .neg_()
+            .add_(1)
+            .clamp_(min=self.least_left)
+            .log_()
+            .mul_(-0.5)
+        )
         ramps = torch.addcmul(self.ramp_start, guess[..., None, :n_ordered], self.ramp_slope)
         ramps = ramps.to(dtype).clamp_(-1, 1)
-        parts = [guess.to(dtype), shown * 2 - 1, unrecorded.to(dtype), ramps.flatten(-2)]
-        return Inputs(guess, self.trunk.arrange(torch.cat(parts, -1)))
+        visible, unrecorded, told_apart = (mask.to(dtype) for mask in masks)
+        parts = [
+            guess.to(dtype),
+            visible * 2 - 1,
+            unrecorded,
+            ramps.flatten(-2),
+            told_apart * 2 - 1,
+        ]
+        return Inputs(guess, doubt, self.trunk.arrange(torch.cat(parts, -1)))
 
     def forward(self, inputs: Inputs, cells: Cells) -> tuple[Tensor, Tensor]:
         """Mixture parameters (3, n_components, n) and class logits (n, most classes) for cells."""
@@ -210,8 +273,14 @@ class TableNetwork(nn.Module):
         picked = output.flatten().gather(0, (slots + row * output.shape[1]).flatten())
         member = row // guess.shape[1]
         start = self.start.flatten().gather(0, (slots + member * (n_each * n_ordered)).flatten())
-        parameters = (start + picked).view(3, mixture.N_COMPONENTS, len(row))
-        parameters[1] += (guess * self.trust).flatten().gather(0, row * guess.shape[2] + column)
+        feature = row * guess.shape[2] + column
+        anchor = (guess * self.trust).flatten().gather(0, feature)
+        doubt = inputs.doubt.flatten().gather(0, feature)
+        logits, offset, log_scale = start.view(3, mixture.N_COMPONENTS, len(row))
+        started = torch.stack(
+            [logits, torch.addcmul(anchor, offset, doubt.exp()), log_scale + doubt]
+        )
+        parameters = started + picked.view(started.shape)
         if not self.shape.n_classes:
             return parameters, guess.new_zeros(0, 1)
         row, column = cells.nominal

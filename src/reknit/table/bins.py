@@ -10,6 +10,7 @@ from reknit.arrays import Floats, Ints
 
 MAX_BINS = 96
 SPIKE_SHARE = 0.02
+RANK_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Bins:
         spread = reach * math.sqrt(self.share @ ((self.centre - mean) / reach) ** 2) or 1.0
         below = np.r_[0, self.share.cumsum()]
         rank = ndtri(((below[:-1] + below[1:]) / 2).clip(1e-6, 1 - 1e-6))
-        middle = (self.centre - mean) / spread + rank
+        middle = (self.centre - mean) / spread * (1 - RANK_WEIGHT) + rank * RANK_WEIGHT
         middle -= self.share @ middle
         middle /= math.sqrt(self.share @ middle**2) or 1.0
         return middle, (middle[:-1] + middle[1:]) / 2

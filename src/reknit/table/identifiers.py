@@ -8,6 +8,8 @@ import numpy as np
 
 from reknit.arrays import Floats
 
+FEW_ANSWERS = 6
+
 _KEY_WORDS = {"id", "ids", "identifier", "uid", "uuid", "guid", "mrn", "ssn", "seqn", "nhs"}
 _KEY_NAME = re.compile(
     r"(u?subj(ect)?|pat(ient)?|pt|participant|person|record|case|study|encounter|visit|accession"
@@ -49,7 +51,9 @@ def identifying_numbers(name: str, numbers: Floats, counts: Any) -> str | None:
     """Why these distinct numbers are an identifier, or None where they are measurements."""
     if (numbers != np.round(numbers)).any() or len(numbers) < 3:
         return None
-    if _keys_patients(name, len(numbers), counts.sum()) or _words(name) & _CONTACT_WORDS:
+    if _keys_patients(name, len(numbers), counts.sum()) or (
+        _words(name) & _CONTACT_WORDS and numbers.min() >= 100
+    ):
         return "its name marks an identifier"
     if len(numbers) >= 50 and counts.max() == 1:
         # Measurements that fill half of their range would repeat.
@@ -67,12 +71,16 @@ def identifying_text(name: str, labels: Counter[str]) -> tuple[str, str] | None:
     if any(_CONTACT.fullmatch(label) for label in labels):
         return "identifier", "contact details"
     personal_name = "name" in words and (words & _NAME_WORDS or len(words) == 1)
-    answers = set(labels) <= {"yes", "no", "y", "n", "true", "false", "0", "1"}
-    named = personal_name or words & _CONTACT_WORDS or _keys_patients(name, len(labels), n_cells)
-    if named and not answers:
-        return "identifier", "its name marks an identifier"
     n_single = sum(count == 1 for count in labels.values())
-    if words & _NOTE_WORDS and not answers:
+    # "Has a telephone" and "notes were taken" have a few answers, each given many times.
+    answers = len(labels) <= FEW_ANSWERS and n_cells >= 4 * len(labels) and not n_single
+    if (
+        personal_name
+        or _keys_patients(name, len(labels), n_cells)
+        or (words & _CONTACT_WORDS and not answers)
+    ):
+        return "identifier", "its name marks an identifier"
+    if words & _NOTE_WORDS and not (answers and n_words < 3):
         return "text", "its name marks free text"
     if n_single > len(labels) / 2 and (n_words >= 4 or (n_words >= 1.5 and len(labels) > 30)):
         return "text", "phrases, most of which occur once"

@@ -3,6 +3,7 @@
 import datetime
 import numbers
 import re
+import unicodedata
 from decimal import Decimal
 
 import numpy as np
@@ -17,6 +18,7 @@ _CENSORING = re.compile(r"^(?:[<>]=?|[\u2264\u2265])\s*")
 _PADDED = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
 _ISO_TIME = re.compile(r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d)?")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
@@ -76,8 +78,8 @@ def exact_key(cell: object) -> str:
 
 
 def loose_key(cell: object) -> str:
-    """`exact_key` without letter case, except in genotypes, where `Aa` and `aa` differ."""
-    key = exact_key(cell)
+    """`exact_key` without typography or letter case, except in genotypes: `Aa` is not `aa`."""
+    key = unicodedata.normalize("NFKC", exact_key(cell)).translate(_TYPOGRAPHY)
     return key if _GENOTYPE.fullmatch(key.casefold()) else key.casefold()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from reknit.arrays import Floats
 from reknit.table.column import Column
 
+FEWEST_CELLS = 10
 _CODE = re.compile(r"-[1-9]|-?(9+[789]|8{2,}|7{2,}|6{3,})(\.9+)?|0")
 
 
@@ -20,7 +21,7 @@ def suspect_codes(column: Column, codes: Floats) -> dict[float, int]:
     if column.kind == "ordinal" and 9 in ends:
         typical.append(9.0)
     is_rest = ~np.isin(values, typical)
-    if is_rest.sum() < 2:
+    if is_rest.sum() < 2 or counts[is_rest].sum() < FEWEST_CELLS:
         return {}
     rest = np.repeat(values[is_rest], counts[is_rest])
     low, lower, upper, high = np.quantile(rest, [0.01, 0.25, 0.75, 0.99])

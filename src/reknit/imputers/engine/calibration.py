@@ -1,6 +1,10 @@
-"""Use held-out cells to decide, per column, how wide the network's distributions should be and
-how far to prefer them to the column's plain distribution."""
+"""Adjust the trained network's distributions, per column.
 
+Weights on the bins make them add up to the column's own distribution, with its spikes and favoured
+digits. Held-out cells then set their width, and how far a best guess prefers them to a plain fill.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,77 +15,135 @@ from torch.nn import functional
 from reknit.arrays import Floats
 from reknit.imputers.engine.encoding import Encoding
 from reknit.imputers.engine.fitting import Data
-from reknit.imputers.engine.predicting import Predicted, chunks, predict
+from reknit.imputers.engine.predicting import (
+    Calibration,
+    Outputs,
+    Predicted,
+    chunks,
+    distributions,
+    run,
+)
 from reknit.imputers.engine.summary import summarise_cells
 from reknit.imputers.methods.base import HeldOut
-from reknit.networks.table_network import TableNetwork
+from reknit.networks.table_network import Masks, TableNetwork
 
-MOST_CELLS = 400_000
+N_FOLDS = 3
+MOST_CELLS = 300_000
 TRUSTS = torch.linspace(0, 1, 11, dtype=torch.float64)
 # Before the data speak, a column is likely to be either noise or about as the network says.
 TRUST_PRIOR = torch.tensor([0.3, *[0.02] * 6, 0.04, 0.07, 0.12, 0.35], dtype=torch.float64)
 WIDTH_PRIOR_CELLS = 150
+BIN_PRIOR_CELLS = 4
 
 
-class Calibration(NamedTuple):
-    trust: Tensor  # (n_columns,): the network's weight in a best guess
-    width: Tensor  # (n_ordered,): the stretch of its distributions
+class Trial(NamedTuple):
+    """The network's outputs for known cells that were hidden from it."""
+
+    rows: Tensor  # of the data
+    outputs: Outputs
+
+
+def hide_in_turn(network: TableNetwork, data: Data, generator: torch.Generator) -> list[Trial]:
+    """Predict every scored cell once, from most of the rest of its row."""
+    members = [network.member(index) for index in range(network.shape.n_members)]
+    n_rows, n_columns = data.rows.shape
+    # In a narrow table, hiding two cells at once would hide most of the row.
+    n_folds = n_columns if n_columns <= 2 * N_FOLDS else N_FOLDS
+    folds = torch.rand(data.rows.shape, generator=generator).argsort(1) % n_folds
+    trials: list[Trial] = []
+    for part in chunks(n_rows, n_columns):
+        for fold in range(n_folds):
+            chosen = data.scored[part] & (folds[part] == fold)
+            trials.append(
+                _trial(members[len(trials) % len(members)], data, part, chosen, as_draws=True)
+            )
+    return trials
+
+
+def _trial(member: TableNetwork, data: Data, part: slice, chosen: Tensor, as_draws: bool) -> Trial:
+    rows = chosen.any(1).nonzero()[:, 0]
+    known, chosen = data.known[part][rows], chosen[rows]
+    masks = Masks.apart(known & ~chosen, ~known) if as_draws else Masks.together(known & ~chosen)
+    return Trial(rows + part.start, run(member, data.rows[part][rows].float(), masks, chosen))
 
 
 def calibrate(
-    network: TableNetwork, encoding: Encoding, data: Data, codes: Floats
+    network: TableNetwork,
+    encoding: Encoding,
+    data: Data,
+    codes: Floats,
+    everything: Sequence[Trial],
 ) -> tuple[Calibration, list[HeldOut]]:
-    """Each member is judged on the cells that it never saw. `codes` are in the network's order."""
-    n_columns, n_ordered = codes.shape[1], encoding.n_ordered
-    unstretched = torch.ones(n_ordered, dtype=torch.float64)
-    ordered, nominal = _predict_held_out(network, encoding, data, unstretched)
-    truth = torch.from_numpy(codes)
-    evidence = torch.zeros(n_columns, len(TRUSTS), dtype=torch.float64)
-    for cells in (ordered, nominal):
-        found = data.bins[cells.row, cells.place]
-        evidence += _trust_evidence(cells, found, truth[cells.row, cells.place], encoding.is_label)
-    trust = _posterior_trust(evidence)
-    width = _widths(ordered, data.bins[ordered.row, ordered.place], encoding)
-    if n_ordered and (width - 1).abs().max() > 0.02:
-        ordered, _ = _predict_held_out(network, encoding, data, width)
-    places = torch.cat([ordered.place, nominal.place]).numpy()
-    results = torch.cat(
-        [
-            torch.stack([truth[cells.row, cells.place], guess, low, high])
-            for cells in (ordered, nominal)
-            for guess, _, low, high in [summarise_cells(cells, encoding, trust, 0.9)]
-        ],
-        dim=1,
-    ).numpy()
-    held_out = [HeldOut(*results[:, places == place]) for place in np.argsort(encoding.order)]
-    return Calibration(trust, width), held_out
-
-
-def _predict_held_out(
-    network: TableNetwork, encoding: Encoding, data: Data, width: Tensor
-) -> tuple[Predicted, Predicted]:
-    n_rows, n_columns = data.rows.shape
-    found: list[list[Predicted]] = [[], []]
-    for index in range(network.shape.n_members):
-        member = network.member(index)
-        for part in chunks(min(n_rows, max(1, MOST_CELLS // n_columns)), n_columns):
-            own = data.known[part] & (data.holder[part] == index)
-            rows = own.any(1).nonzero()[:, 0]
-            visible = (data.known[part] & ~own)[rows]
-            _, *sorts = predict(
-                member, encoding, data.rows[part][rows].float(), visible, ~visible, own[rows], width
-            )
-            for kept, cells in zip(found, sorts, strict=True):
-                kept.append(
-                    cells._replace(
-                        row=rows[cells.row] + part.start, probabilities=cells.probabilities.double()
-                    )
-                )
-    ordered, nominal = (
-        Predicted(kept[0].grid, *map(torch.cat, list(zip(*kept, strict=True))[1:]))
-        for kept in found
+    """`codes` are in the network's order, and `everything` comes from `hide_in_turn`."""
+    n_rows, n_columns = codes.shape
+    used = [(grid.share > 0).double() for grid in (encoding.ordered, encoding.nominal)]
+    calibration = Calibration(
+        torch.ones(n_columns).double(), torch.ones(encoding.n_ordered).double(), *used
     )
-    return ordered, nominal
+    calibration = _match_frequencies(calibration, everything, encoding, data)
+    members = [network.member(index) for index in range(network.shape.n_members)]
+    unseen = [
+        _trial(member, data, part, data.holder[part] == index, as_draws=False)
+        for index, member in enumerate(members)
+        for part in chunks(min(n_rows, MOST_CELLS // n_columns), n_columns)
+    ]
+    ordered, _ = _gathered(unseen, encoding, calibration)
+    calibration = calibration._replace(
+        width=_widths(ordered, data.bins[ordered.row, ordered.place], encoding)
+    )
+    sorts, truth = _gathered(unseen, encoding, calibration), torch.from_numpy(codes)
+    evidence = sum(
+        _trust_evidence(cells, data.bins[spot], truth[spot], encoding.is_label)
+        for cells in sorts
+        for spot in [(cells.row, cells.place)]
+    )
+    calibration = calibration._replace(trust=_posterior_trust(torch.as_tensor(evidence)))
+    places = torch.cat([cells.place for cells in sorts]).numpy()
+    guess, _, low, high = torch.cat(
+        [summarise_cells(cells, encoding, calibration.trust, 0.9) for cells in sorts], 1
+    )
+    results = np.stack(
+        [torch.cat([truth[cells.row, cells.place] for cells in sorts]), guess, low, high]
+    )
+    return calibration, [
+        HeldOut(*results[:, places == place]) for place in np.argsort(encoding.order)
+    ]
+
+
+def _match_frequencies(
+    calibration: Calibration, trials: Sequence[Trial], encoding: Encoding, data: Data
+) -> Calibration:
+    """Weigh each bin by how often it occurs, over how often it is predicted."""
+    weights = [calibration.bin_weights, calibration.class_weights]
+    observed, expected = (
+        [torch.full_like(w, BIN_PRIOR_CELLS).float() for w in weights] for _ in range(2)
+    )
+    for rows, outputs in trials:
+        for sort, cells in enumerate(distributions(outputs, encoding, calibration)):
+            spot = cells.column, data.bins[rows[cells.row], cells.place]
+            observed[sort].index_put_(spot, torch.ones(()), accumulate=True)
+            expected[sort].index_add_(0, cells.column, cells.probabilities)
+    bins, classes = (
+        w * seen / due for w, seen, due in zip(weights, observed, expected, strict=True)
+    )
+    return calibration._replace(bin_weights=bins, class_weights=classes)
+
+
+def _gathered(
+    trials: Sequence[Trial], encoding: Encoding, calibration: Calibration
+) -> list[Predicted]:
+    """All the trials' ordered cells, and all their nominal cells, by row of the data."""
+    parts = [
+        [
+            cells._replace(row=rows[cells.row], probabilities=cells.probabilities.double())
+            for cells in distributions(outputs, encoding, calibration)
+        ]
+        for rows, outputs in trials
+    ]
+    return [
+        Predicted(sort[0].grid, *map(torch.cat, list(zip(*sort, strict=True))[1:]))
+        for sort in zip(*parts, strict=True)
+    ]
 
 
 def _trust_evidence(cells: Predicted, found: Tensor, truth: Tensor, is_label: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from reknit.arrays import Floats
 from reknit.imputers.engine.encoding import Encoding
-from reknit.imputers.engine.predicting import chunks, predict
+from reknit.imputers.engine.predicting import Calibration, chunks, distributions, run
 from reknit.imputers.engine.tilt import Tilt
 from reknit.imputers.methods.base import Draw
-from reknit.networks.table_network import TableNetwork
+from reknit.networks.table_network import Masks, TableNetwork
 
 MOST_ROUNDS = 24
 
@@ -38,7 +38,7 @@ def draw_gaps(
     encoding: Encoding,
     tilt: Tilt,
     coefficients: Tensor,
-    width: Tensor,
+    calibration: Calibration,
     priority: Tensor,
     codes: Floats,
     draw: Draw,
@@ -60,11 +60,12 @@ def draw_gaps(
         active = (rounds == number).any(1).nonzero()[:, 0]
         for part in chunks(len(active), len(order)):
             own = active[part]
-            guess, *sorts = predict(
-                member, encoding, rows[own], visible[own], ~known[own], rounds[own] == number, width
+            chosen = rounds[own] == number
+            outputs = run(
+                member, rows[own], Masks.apart(visible[own], ~known[own] & ~chosen), chosen
             )
-            for cells in (cells for cells in sorts if len(cells.row)):
-                probabilities = tilt.apply(coefficients, member, encoding, guess, cells)
+            for cells in distributions(outputs, encoding, calibration):
+                probabilities = tilt.apply(coefficients, member, encoding, outputs.guess, cells)
                 for place, factors in odds.items():
                     if (shifted := cells.place == place).any():
                         probabilities[shifted] *= factors

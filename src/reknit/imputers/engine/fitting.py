@@ -13,7 +13,7 @@ from reknit.imputers.engine.start import fit_start
 from reknit.networks import mixture
 from reknit.networks.hardware import training_dtype
 from reknit.networks.muon import Muon
-from reknit.networks.table_network import Cells, Inputs, TableNetwork
+from reknit.networks.table_network import Cells, Inputs, Masks, TableNetwork
 from reknit.networks.training import History, Schedule, train
 
 PREPARED_CELLS = 150_000  # batches are prepared several at a time, as small operations are dear
@@ -77,7 +77,7 @@ class _Batches:
         )
         source = source.expand(len(self.members), -1)
         training, held_out = self.split(source)
-        inputs = self.network.prepare(self.rows[source], training.float(), ~training, self.dtype)
+        inputs = self.network.prepare(self.rows[source], Masks.together(training), self.dtype)
         return self.batch(inputs, source, held_out)
 
     def random(self, *shape: int) -> Tensor:
@@ -104,11 +104,10 @@ class _Batches:
             copied &= self.scored[source]
             usable = (style < recipe.copied) & copied.any(-1, keepdim=True)
             hidden = torch.where(usable, copied, hidden & training & self.scored[source])
-            # Half of the rows pass their hidden cells off as gaps in the data, as the cells to be
-            # filled will be. The other half show that being hidden says nothing about a row.
-            unrecorded = ~training | (hidden & (flagged < 0.5))
-            visible = (training & ~hidden).float()
-            inputs = self.network.prepare(self.rows[source], visible, unrecorded, self.dtype)
+            visible, told_apart = training & ~hidden, flagged < 0.5
+            unrecorded = ~torch.where(told_apart, self.known[source], visible)
+            masks = Masks(visible, unrecorded, told_apart)
+            inputs = self.network.prepare(self.rows[source], masks, self.dtype)
             for start in range(0, size, recipe.batch):
                 part = slice(start, start + recipe.batch)
                 own = Inputs(*(tensor[:, part].contiguous() for tensor in inputs))
@@ -128,10 +127,13 @@ def fit_network(
     batches = _Batches(network, encoding, data, generator)
     everything = torch.arange(len(data.rows), device=generator.device).expand(recipe.n_members, -1)
     fit_start(network, batches.rows, *batches.split(everything), generator)
+    shares = encoding.ordered.share.float().to(generator.device)
+    two_valued = ((shares > 0).sum(1) == 2).nonzero()[:, 0]
+    network.set_two_valued(two_valued, 1 - shares[two_valued, 0])
 
-    def loss(model: TableNetwork, batch: Batch) -> Tensor:
+    def loss(model: TableNetwork, batch: Batch, squared_weight: float) -> Tensor:
         parameters, logits = model(batch.inputs, batch.cells)
-        total = mixture.interval_loss(parameters, batch.intervals, recipe.squared_weight)
+        total = mixture.interval_loss(parameters, batch.intervals, squared_weight)
         if len(logits):
             total = total + functional.cross_entropy(logits, batch.classes, reduction="sum")
         return total / max(1, parameters.shape[-1] + len(logits))
@@ -159,9 +161,9 @@ def fit_network(
     history = train(
         network,
         optimizer,
-        lambda: loss(network, next(stream)),
+        lambda: loss(network, next(stream), recipe.squared_weight),
         schedule,
-        lambda model: float(loss(model, held_out)),
+        lambda model: float(loss(model, held_out, recipe.judged_weight)),
     )
     network.cpu()
     return history

@@ -1,6 +1,6 @@
 """Probabilities per bin for chosen cells, from the network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,9 +8,27 @@ from torch import Tensor
 
 from reknit.imputers.engine.encoding import Encoding, Grid
 from reknit.networks import mixture
-from reknit.networks.table_network import TableNetwork
+from reknit.networks.table_network import Cells, Masks, TableNetwork
 
 CHUNK_CELLS = 24_000  # small enough to stay in the processor's cache
+
+
+class Calibration(NamedTuple):
+    """Adjustments to the network's distributions. See `calibration.py`."""
+
+    trust: Tensor  # (n_columns,): the network's weight in a best guess
+    width: Tensor  # (n_ordered,): the stretch of its distributions
+    bin_weights: Tensor  # (n_ordered, n_bins)
+    class_weights: Tensor  # (n_nominal, n_classes)
+
+
+class Outputs(NamedTuple):
+    """What the ensemble says about chosen cells, before calibration."""
+
+    guess: Tensor  # (n_rows, n_features), the first member's
+    cells: Cells
+    mixtures: Tensor  # (3, n_components, n): the ensemble is one mixture of all its members'
+    chances: Tensor  # (n, n_classes)
 
 
 class Predicted(NamedTuple):
@@ -28,49 +46,39 @@ def chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
-def widen(parameters: Tensor, factor: Tensor | float) -> Tensor:
-    """Stretch mixtures about their means."""
-    logits, location, log_scale = parameters
-    mean = (logits.softmax(0) * location).sum(0)
-    return torch.stack(
-        [logits, mean + (location - mean) * factor, log_scale + torch.as_tensor(factor).log()]
-    )
-
-
 @torch.no_grad()
-def predict(
-    network: TableNetwork,
-    encoding: Encoding,
-    rows: Tensor,
-    visible: Tensor,
-    unrecorded: Tensor,
-    chosen: Tensor,
-    width: Tensor,
-) -> tuple[Tensor, Predicted, Predicted]:
-    """The Gaussian guess and the ensemble's mean distributions, in the precision of `rows`.
-
-    The masks are (n_rows, n_columns), and `width` holds each ordered column's stretch.
-    """
-    n_members, dtype = network.shape.n_members, rows.dtype
-    rows, visible, unrecorded = (
-        part.expand(n_members, -1, -1) for part in (rows, visible.to(dtype), unrecorded)
-    )
-    inputs = network.prepare(rows, visible, unrecorded, dtype)
-    cells = network.cells(chosen.expand(n_members, -1, -1))
-    parameters, logits = network(inputs, cells)
-    parameters = widen(parameters, width.to(dtype)[cells.ordered[1]])
-    row, column = cells.ordered[:, : cells.ordered.shape[1] // n_members]
-    # The ensemble is one mixture with all its members' components.
-    by_member = parameters.unflatten(2, (n_members, len(row)))
+def run(network: TableNetwork, rows: Tensor, masks: Masks, chosen: Tensor) -> Outputs:
+    """Run the network on (n_rows, n_columns) `rows`, in their precision."""
+    n_members = network.shape.n_members
+    rows, chosen, *marks = (part.expand(n_members, -1, -1) for part in (rows, chosen, *masks))
+    inputs = network.prepare(rows, Masks(*marks), rows.dtype)
+    parameters, logits = network(inputs, network.cells(chosen))
+    cells = network.cells(chosen[:1])
+    by_member = parameters.unflatten(2, (n_members, cells.ordered.shape[1]))
     by_member[0] = by_member[0].log_softmax(0)
+    chances = logits.softmax(1).unflatten(0, (n_members, cells.nominal.shape[1])).mean(0)
+    return Outputs(inputs.guess[0], cells, by_member.flatten(1, 2), chances)
+
+
+def distributions(
+    outputs: Outputs, encoding: Encoding, calibration: Calibration
+) -> Sequence[Predicted]:
+    """The ordered cells' distributions, and the nominal cells'."""
+
+    def reweighted(masses: Tensor, weights: Tensor, column: Tensor) -> Tensor:
+        masses = masses * weights.to(masses.dtype).index_select(0, column)
+        return masses.div_(masses.sum(1, keepdim=True))
+
+    dtype, (row, column) = outputs.guess.dtype, outputs.cells.ordered
+    logits, location, log_scale = outputs.mixtures
+    mean, width = (logits.softmax(0) * location).sum(0), calibration.width.to(dtype)[column]
+    stretched = torch.stack([logits, mean + (location - mean) * width, log_scale + width.log()])
     masses = mixture.bin_probabilities(
-        by_member.flatten(1, 2), encoding.ordered.cuts.to(dtype)[column]
+        stretched, encoding.ordered.cuts.to(dtype).index_select(0, column)
     )
-    ordered = Predicted(encoding.ordered, row, column, column, masses)
-    row, column = cells.nominal[:, : cells.nominal.shape[1] // n_members]
-    masses = logits.softmax(1).unflatten(0, (n_members, len(row))).mean(0)
-    return (
-        inputs.guess[0],
-        ordered,
-        Predicted(encoding.nominal, row, column, column + encoding.n_ordered, masses),
+    ordered = Predicted(
+        encoding.ordered, row, column, column, reweighted(masses, calibration.bin_weights, column)
     )
+    row, column = outputs.cells.nominal
+    masses = reweighted(outputs.chances, calibration.class_weights, column)
+    return ordered, Predicted(encoding.nominal, row, column, column + encoding.n_ordered, masses)

@@ -21,6 +21,7 @@ class Recipe:
     hidden: tuple[float, float] = (0.1, 0.5)  # the range of the share of a row that a step hides
     copied: float = 0.25  # the share of rows that take another row's gaps instead
     squared_weight: float = 2.0
+    judged_weight: float = 5.0
 
 
 def recipe_for(n_rows: int, n_columns: int, n_positions: int = 0) -> Recipe:
@@ -34,4 +35,21 @@ def recipe_for(n_rows: int, n_columns: int, n_positions: int = 0) -> Recipe:
             held_out=0.04,
             check_every=25,
         )
-    return Recipe(batch=min(384, max(64, n_rows)), steps=250)
+    if n_rows < 800:
+        return Recipe(
+            n_members=5,
+            d_hidden=48,
+            dropout=0.2,
+            batch=min(128, max(32, n_rows)),
+            rate=0.015,
+            other_rate=0.01,
+            decay=0.2,
+            check_every=10,
+        )
+    if n_rows < 2000:
+        return Recipe(
+            n_members=3, d_hidden=80, dropout=0.1, batch=384, rate=0.025, decay=0.1, steps=220
+        )
+    return Recipe(
+        n_members=2, d_hidden=96, dropout=0.05, batch=512, rate=0.025, decay=0.08, held_out=0.06
+    )

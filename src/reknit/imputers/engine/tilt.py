@@ -8,21 +8,23 @@ their covariance with those cells. Each completed table uses its own draw of the
 their posterior, as the parametric methods of chained equations do.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from reknit.imputers.engine.calibration import Trial
 from reknit.imputers.engine.encoding import Encoding
 from reknit.imputers.engine.fitting import Data
-from reknit.imputers.engine.predicting import Predicted, chunks, predict
+from reknit.imputers.engine.predicting import Calibration, Predicted, distributions
 from reknit.networks.table_network import TableNetwork
 
 MOST_TERMS = 32
 CELLS_PER_TERM = 15
-N_FOLDS = 4
 RIDGE = 4.0
+CAP = 2.0
 
 
 class Tilt(NamedTuple):
@@ -32,6 +34,7 @@ class Tilt(NamedTuple):
     estimate: Tensor  # (n_features, n_terms)
     root: Tensor  # (n_features, n_terms, n_terms): a square root of the estimate's covariance
     scale: Tensor  # (n_features,): the features' standard deviations
+    narrowing: Tensor  # (n_ordered,): offsets the spread that drawing the coefficients adds
 
     def draw(self, generator: torch.Generator) -> Tensor:
         noise = torch.randn(*self.estimate.shape, 1, generator=generator, dtype=torch.float64)
@@ -61,68 +64,47 @@ class Tilt(NamedTuple):
             exponent = _deviations(cells) * (coefficients[cells.place] * design).sum(
                 1, keepdim=True
             )
-        return cells.probabilities * exponent.clamp_(-4, 4).exp_()
+        # Capped, so that the far tails of a sharp distribution cannot take it over.
+        return cells.probabilities * exponent.clamp_(-CAP, CAP).exp_()
 
 
 def _deviations(cells: Predicted) -> Tensor:
-    """Each bin's distance from the cell's mean, capped so that far tails cannot take over."""
-    middle = cells.grid.middle.to(cells.probabilities.dtype)[cells.column]
-    deviation = middle.sub_((cells.probabilities * middle).sum(1, keepdim=True))
-    cap = 4 * (cells.probabilities * deviation.square()).sum(1, keepdim=True).sqrt() + 0.05
-    cap = torch.where((cells.grid.share > 0).sum(1)[cells.column, None] > 2, cap, torch.inf)
-    return deviation.clamp_(-cap, cap)
+    """Each bin's distance from the cell's mean."""
+    middle = cells.grid.middle.to(cells.probabilities.dtype).index_select(0, cells.column)
+    return middle.sub_((cells.probabilities * middle).sum(1, keepdim=True))
 
 
 def fit_tilt(
-    network: TableNetwork, encoding: Encoding, data: Data, width: Tensor, generator: torch.Generator
+    network: TableNetwork,
+    encoding: Encoding,
+    calibration: Calibration,
+    data: Data,
+    trials: Sequence[Trial],
 ) -> Tilt:
-    """One Newton step from the network's own predictions, each known cell hidden in its turn."""
-    n_features = network.shape.n_features
+    """One Newton step from the network's own predictions of the known cells."""
     terms, used, scale = _choose_terms(network, data)
-    tilt = Tilt(terms, torch.empty(0), torch.empty(0), scale)
-    score = torch.zeros(n_features, terms.shape[1])
-    information = torch.zeros(n_features, terms.shape[1], terms.shape[1])
-    members = [network.member(index) for index in range(network.shape.n_members)]
-    folds = (
-        torch.rand(data.rows.shape, generator=generator)
-        .argsort(1)
-        .remainder(min(N_FOLDS, data.rows.shape[1]))
-    )
-    for part in chunks(*data.rows.shape):
-        for fold in range(N_FOLDS):
-            member = members[(fold + part.start) % len(members)]
-            chosen = data.scored[part] & (folds[part] == fold)
-            visible = data.known[part] & ~chosen
-            guess, ordered, nominal = predict(
-                member, encoding, data.rows[part].float(), visible, ~visible, chosen, width
-            )
-            deviation = _deviations(ordered)
-            centred = deviation.sub_((ordered.probabilities * deviation).sum(1, keepdim=True))
-            residual = centred.gather(1, data.bins[part][ordered.row, ordered.place, None])
-            variance = (ordered.probabilities * centred.square()).sum(1, keepdim=True)
-            _accumulate(
-                score,
-                information,
-                tilt.design(member, guess, ordered),
-                ordered.place,
-                residual,
-                variance,
-                network,
-            )
-            chance = nominal.probabilities
-            residual = (
-                functional.one_hot(data.bins[part][nominal.row, nominal.place], chance.shape[1])
-                - chance
-            )
-            _accumulate(
-                score,
-                information,
-                tilt.design(member, guess, nominal),
-                nominal.place,
-                residual,
-                chance * (1 - chance) * 1.25,
-                network,
-            )
+    n_cells = data.scored.sum(0).clamp(min=4)
+    narrowing = (1 + 2 * used.sum(1) / n_cells).rsqrt().double()
+    narrowing = torch.where(encoding.is_label, 1, narrowing)[: encoding.n_ordered]
+    tilt = Tilt(terms, torch.empty(0), torch.empty(0), scale, narrowing)
+    score = torch.zeros(len(scale), terms.shape[1])
+    information = torch.zeros(len(scale), terms.shape[1], terms.shape[1])
+    for rows, outputs in trials:
+        ordered, nominal = distributions(outputs, encoding, calibration)
+        found = [data.bins[rows[cells.row], cells.place] for cells in (ordered, nominal)]
+        deviation, chance = _deviations(ordered), nominal.probabilities
+        residuals = (
+            deviation.gather(1, found[0][:, None]),
+            functional.one_hot(found[1], chance.shape[1]) - chance,
+        )
+        # Classes are fitted apart though they compete, and would overshoot without the factor.
+        variances = (
+            (ordered.probabilities * deviation.square_()).sum(1, keepdim=True),
+            1.25 * chance * (1 - chance),
+        )
+        for cells, residual, variance in zip((ordered, nominal), residuals, variances, strict=True):
+            design = tilt.design(network, outputs.guess, cells)
+            _accumulate(score, information, design, cells.place, residual, variance, network)
     used = used[network.column_of_feature].double()
     identity = torch.eye(terms.shape[1], dtype=torch.float64)
     precision = information.double() * used[:, :, None] * used[:, None] + RIDGE * identity
@@ -155,7 +137,7 @@ def _accumulate(
 
 
 def _choose_terms(network: TableNetwork, data: Data) -> tuple[Tensor, Tensor, Tensor]:
-    """Per column: the constant and the features most related to it, as many as its cells support."""
+    """Per column: the constant, and as many of the most related features as its cells support."""
     covariance = torch.linalg.inv(network.precision.double()).mean(0)
     scale = covariance.diagonal().sqrt()
     related = (covariance / scale / scale[:, None]).square()

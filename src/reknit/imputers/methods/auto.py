@@ -8,17 +8,17 @@ import torch
 
 from reknit import progress
 from reknit.arrays import Floats, Ints, Mask
-from reknit.imputers.engine.calibration import Calibration, calibrate
+from reknit.imputers.engine.calibration import calibrate, hide_in_turn
 from reknit.imputers.engine.drawing import draw_gaps
 from reknit.imputers.engine.encoding import Encoding, fit_bins
 from reknit.imputers.engine.fitting import Data, fit_network
-from reknit.imputers.engine.predicting import chunks, predict
+from reknit.imputers.engine.predicting import Calibration, chunks, distributions, run
 from reknit.imputers.engine.sizing import recipe_for
 from reknit.imputers.engine.summary import summarise_cells
 from reknit.imputers.engine.tilt import Tilt, fit_tilt
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
 from reknit.networks.shared_trunk import SharedTrunk, Structure
-from reknit.networks.table_network import DenseTrunk, Shape, TableNetwork
+from reknit.networks.table_network import DenseTrunk, Masks, Shape, TableNetwork
 from reknit.networks.weights import load_weights, weights_of
 from reknit.table.bins import Bins
 from reknit.table.patients import first_rows
@@ -53,10 +53,11 @@ class Auto(Method):
         on_device = torch.Generator(task.device).manual_seed(task.seed + 1)
         self.history = fit_network(network, encoding, data, recipe, on_device)
         network.requires_grad_(False)
+        trials = hide_in_turn(network, data, generator)
         self.calibration, self.held_out = calibrate(
-            network, encoding, data, codes[:, encoding.order]
+            network, encoding, data, codes[:, encoding.order], trials
         )
-        self.tilt = fit_tilt(network, encoding, data, self.calibration.width, generator)
+        self.tilt = fit_tilt(network, encoding, self.calibration, data, trials)
         # Columns with fewer gaps are drawn first, which is exact where patients drop out in turn.
         scatter = torch.rand(len(bins), generator=generator) / 20
         self.priority = (~known).float().mean(0) * (task.repeats is None) + scatter
@@ -73,9 +74,9 @@ class Auto(Method):
         seed = np.random.SeedSequence([self.task.seed, draw.number]).generate_state(1)[0]
         coefficients = self.tilt.draw(torch.Generator().manual_seed(int(seed)))
         member = self.network.member(draw.number % self.network.shape.n_members)
-        width = self.calibration.width
+        calibration = self.calibration._replace(width=self.calibration.width * self.tilt.narrowing)
         return draw_gaps(
-            member, self.encoding, self.tilt, coefficients, width, self.priority, codes, draw
+            member, self.encoding, self.tilt, coefficients, calibration, self.priority, codes, draw
         )
 
     def state(self) -> dict[str, Any]:
@@ -114,7 +115,7 @@ class Auto(Method):
         )
 
     def _summarise(self, codes: Floats, level: float | None) -> Summary:
-        encoding, (trust, width) = self.encoding, self.calibration
+        encoding, trust = self.encoding, self.calibration.trust
         results = torch.full((4, *codes.shape), torch.nan, dtype=torch.float64)
         gappy = np.flatnonzero(np.isnan(codes).any(1))
         rows, known = encoding.rows(codes[gappy])
@@ -122,9 +123,8 @@ class Auto(Method):
         with progress.task("Filling", len(gappy)) as advance:
             for part in chunks(*rows.shape):
                 gaps = ~known[part]
-                for cells in predict(
-                    self.network, encoding, rows[part], known[part], gaps, gaps, width
-                )[1:]:
+                outputs = run(self.network, rows[part], Masks.together(known[part]), gaps)
+                for cells in distributions(outputs, encoding, self.calibration):
                     spot = torch.from_numpy(gappy[part])[cells.row], order[cells.place]
                     results[:, spot[0], spot[1]] = summarise_cells(cells, encoding, trust, level)
                 advance(len(gaps))
