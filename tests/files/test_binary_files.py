@@ -166,6 +166,14 @@ def test_stata_tags_stay_in_unfilled_gaps(tmp_path):
     assert meta.readstat_variable_types["arm"] == "int32"
 
 
+def test_plain_gaps_after_a_tag_in_a_stata_integer_column(tmp_path):
+    arm = pd.Series([1, "a", *[None, 2] * 50], dtype=object)
+    pyreadstat.write_dta(
+        pd.DataFrame({"arm": arm}), tmp_path / "a.dta", missing_user_values={"arm": ["a"]}
+    )
+    assert reknit.read(tmp_path / "a.dta")["arm"].dropna().tolist() == [1, *[2] * 50]
+
+
 def test_a_categorical_becomes_labelled_codes_in_its_order(tmp_path):
     grade = pd.Categorical(["mild", None, "severe"], ["severe", "mild"], ordered=True)
     reknit.write(pd.DataFrame({"grade": grade}), tmp_path / "a.sav")

@@ -124,6 +124,12 @@ def test_a_reset_index_gives_no_row_the_code_of_another(saved, written):
     assert text == "id,age,dose\n2,40,\n3,50,5\n"
 
 
+def test_emptied_cells_leave_the_rest_of_their_row_as_typed(saved, written):
+    table = reknit.read(saved("a,b,c\n1.50,2.5,??\n3,4.50,6\n"))
+    table.loc[0, "b"] = table.loc[1, "a"] = np.nan
+    assert written(table) == b"a,b,c\n1.50,,??\n,4.50,6\n"
+
+
 def test_gaps_limits_and_labels(saved):
     text = "a;b;c;d\n1,5;<0,5;None;1:40\n.;2,5;mild;1:20\n#N/A;NA;NA;1:40\nnone;3;None;1:20\n"
     table = reknit.read(saved(text))

@@ -56,10 +56,11 @@ def find_changes(table: pd.DataFrame, source: Source) -> Changes:
     for name in table.columns.intersection(original.columns) if len(original) else ():
         before = original[name].iloc[origins]
         cells[name] = _differ(table[name], before)
-        altered.append(cells[name] & before.notna().to_numpy() & (origins >= 0))
+        gaps = table[name].isna().to_numpy()
+        altered.append(cells[name] & ~gaps & before.notna().to_numpy() & (origins >= 0))
         if source.bare:
-            cells[name] |= table[name].isna().to_numpy()
-    # Where most columns lost recorded values, the index was reset and its labels name other rows.
+            cells[name] |= gaps
+    # Where values differ in most columns, the index was reset and its labels name other rows.
     if not source.bare and 2 * sum(column.any() for column in altered) > len(altered):
         origins = np.where(np.any(altered, axis=0), -1, origins)
     return Changes(origins, {name: changed | (origins < 0) for name, changed in cells.items()})

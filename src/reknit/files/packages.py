@@ -114,14 +114,16 @@ def _stored(path: Path, encoding: str | None) -> tuple[Any, Any]:
     kind = {".zsav": "sav", ".xpt": "xport"}.get(suffix, suffix[1:])
     extra = {} if kind == "xport" else {"user_missing": True}
     try:
-        return getattr(pyreadstat, f"read_{kind}")(  # type: ignore[no-any-return]
-            path, disable_datetime_conversion=True, encoding=encoding, **extra
+        # Its pandas output leaves arbitrary numbers in an integer column's gaps after a `.a`.
+        columns, meta = getattr(pyreadstat, f"read_{kind}")(
+            path, disable_datetime_conversion=True, encoding=encoding, output_format="dict", **extra
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
         raise ReknitError(
             f"{path} is damaged, is not a file of {PACKAGES[suffix]}, or has text in an encoding "
             "that it does not declare. " + pass_option("encoding", "cp1252")
         ) from None
+    return pd.DataFrame(columns), meta
 
 
 def _is_user_missing(cells: "pd.Series[Any]", name: str, meta: Any) -> "pd.Series[bool]":
