@@ -50,5 +50,7 @@ _TEMPLATES.globals.update(
 
 
 def render_page(summary: dict[str, Any]) -> str:
-    template = _TEMPLATES.get_template("table.html")
+    template = _TEMPLATES.get_template(
+        "comparison.html" if summary["subject"] == "comparison" else "table.html"
+    )
     return template.render(summary, summary=summary, plots=all_plots(summary))

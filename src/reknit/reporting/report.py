@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from reknit.atomic import staged
 from reknit.errors import ReknitError
+from reknit.evaluation.comparison import Comparison
 from reknit.imputers.settings import check_imputations
 from reknit.reporting.page import render_page
 from reknit.reporting.plots.catalogue import all_plots
+from reknit.reporting.summary.comparison import summarise_comparison
 from reknit.reporting.summary.table import summarise_table
 from reknit.reporting.totals import Totals
 from reknit.table.frames import Table, as_frame
@@ -66,10 +68,11 @@ class Report:
         return f"<Report: {self.summary['verdict']['headline']}>"
 
     def _repr_html_(self) -> str:
+        page = html.escape(self.html())
         # In a frame, the page and the notebook keep their styles and scripts to themselves.
         return (
             f'<iframe title="reknit report" sandbox="allow-scripts" allow="clipboard-write" '
-            f'style="width:100%;height:720px;border:0" srcdoc="{html.escape(self.html())}"></iframe>'
+            f'style="width:100%;height:720px;border:0" srcdoc="{page}"></iframe>'
         )
 
 
@@ -115,12 +118,12 @@ def report(
         imputer, path = None, imputer
     if path is not None:
         check_path(path)
-    _check_run(table, imputer, m, delta, schema)
-    made = Report(
-        summarise_table(
-            _view(table, imputer, schema), imputer, m, delta, bool(patient_data), totals
-        )
-    )
+    if isinstance(table, Comparison):
+        made = Report(summarise_comparison(table))
+    else:
+        _check_run(table, imputer, m, delta, schema)
+        view = _view(table, imputer, schema)
+        made = Report(summarise_table(view, imputer, m, delta, bool(patient_data), totals))
     if path is not None:
         made.save(path)
     return made

@@ -4,11 +4,14 @@ from typing import Any
 
 from reknit.reporting.plots.chart import cohort_plot, patient_plots
 from reknit.reporting.plots.columns import column_plots, training_plot
+from reknit.reporting.plots.comparison import comparison_plots
 from reknit.reporting.plots.gaps import gap_plots
 from reknit.reporting.plots.plot import Plot
 
 
 def all_plots(summary: dict[str, Any]) -> dict[str, Plot]:
+    if summary["subject"] == "comparison":
+        return comparison_plots(summary)
     plots = gap_plots(summary)
     if summary["training"] and (curves := training_plot(summary["training"])):
         plots["training"] = curves

@@ -22,8 +22,12 @@ from reknit.reporting.plots.plot import (
     tint,
 )
 
-TITLES = {"depth": "Probing depth", "attachment": "Attachment level"}
-IN_MILLIMETRES = ("depth", "attachment", "recession")
+TITLES = {
+    "depth": "Probing depth (mm)",
+    "attachment": "Attachment level (mm)",
+    "recession": "Recession (mm)",
+}
+CAP = 0.06  # half the width of an interval's end
 APART = 0.055  # a site's two means stand this far to each side of it
 
 Layers = dict[str, list[list[float | None]]]
@@ -37,22 +41,21 @@ def cohort_plot(chart: dict[str, Any], measurement: str) -> Plot:
     layers = chart["cohort"][measurement]
     mouth = _mouth(chart, measurement, [layers])
     labels = "Measured: mean", "Filled: mean best guess", "Mean 90% interval"
-    marks = _site_marks(mouth, layers, labels, APART if _values(layers.get("filled", [])) else 0)
-    marks = [mark for mark in marks if getattr(mark, "points", None) or getattr(mark, "paths", 0)]
+    apart = APART if _values(layers.get("filled", [])) else 0
+    marks = _site_marks(mouth, layers, _keyed(labels, [layers]), apart)
     means = [(x, row.numbers, f"{mean:.1f}") for x, row, mean in _sites(mouth, layers["measured"])]
     marks.append(Words(means, MEASURED, fine=True))
-    title = f"{measurement_title(measurement)} in the cohort"
-    return mouth.plot(title, "mm" * (measurement in IN_MILLIMETRES), marks)
+    return mouth.plot(f"{measurement_title(measurement)} in the cohort", marks)
 
 
 def patient_plots(chart: dict[str, Any], measurement: str) -> list[Plot]:
     """They share one scale and one backdrop."""
     everyone = [patient["chart"][measurement] for patient in chart["patients"]]
     mouth = _mouth(chart, measurement, everyone)
-    unit = "mm" * (measurement in IN_MILLIMETRES)
-    empty, plots = mouth.plot(measurement_title(measurement), unit, ()), []
+    labels = _keyed(("Measured", "Filled (in brackets)", "90% interval"), everyone)
+    empty, plots = mouth.plot(measurement_title(measurement), ()), []
     for patient, layers in zip(chart["patients"], everyone, strict=True):
-        marks = _site_marks(mouth, layers, ("Measured", "Filled (in brackets)", "90% interval"), 0)
+        marks = _site_marks(mouth, layers, labels, 0)
         for layer, colour, form in (("measured", MEASURED, "{:g}"), ("filled", FILLED, "({:g})")):
             sites = _sites(mouth, layers.get(layer, []))
             numbers = [(x, row.numbers, form.format(round(value, 1))) for x, row, value in sites]
@@ -64,7 +67,7 @@ def patient_plots(chart: dict[str, Any], measurement: str) -> list[Plot]:
             for row in mouth.rows_of(tooth)
             for lean in (-0.35, 0.35)
         ]
-        marks.append(Lines(crosses, MUTED, "Absent tooth", 1.2))
+        marks.append(Lines(crosses, MUTED, width=1.2))
         plots.append(replace(empty, marks=marks, subject=patient["name"]))
     return plots
 
@@ -74,6 +77,14 @@ def _mouth(chart: dict[str, Any], measurement: str, charts: list[Layers]) -> Mou
     deepest = 1 if most <= 1 else 2 * math.ceil(most / 2)
     teeth = {tooth["number"]: tooth["label"] for tooth in chart["teeth"]}
     return Mouth(teeth, chart["sites"][measurement], deepest)
+
+
+def _keyed(labels: tuple[str, str, str], charts: list[Layers]) -> list[str]:
+    """The key names only what some chart shows."""
+    return [
+        label * any(_values(layers.get(layer, [])) for layers in charts)
+        for label, layer in zip(labels, ("measured", "filled", "low"), strict=True)
+    ]
 
 
 def _values(layer: list[list[float | None]]) -> list[float]:
@@ -87,17 +98,18 @@ def _sites(mouth: Mouth, layer: list[list[float | None]]) -> Iterator[tuple[floa
                 yield *mouth.place(tooth, site), value
 
 
-def _site_marks(
-    mouth: Mouth, layers: Layers, labels: tuple[str, str, str], apart: float
-) -> list[Mark]:
+def _site_marks(mouth: Mouth, layers: Layers, labels: list[str], apart: float) -> list[Mark]:
     def points(layer: str, shift: float) -> list[Point]:
         sites = _sites(mouth, layers.get(layer, []))
         return [(x + shift, mouth.height(row, value)) for x, row, value in sites]
 
-    intervals = list(zip(points("low", apart), points("high", apart), strict=True))
+    intervals: list[Path] = [
+        ((x - CAP, low), (x + CAP, low), (x, low), (x, high), (x - CAP, high), (x + CAP, high))
+        for (x, low), (_, high) in zip(points("low", apart), points("high", apart), strict=True)
+    ]
     return [
         Lines(_profile(mouth, layers["measured"], -apart), tint(MEASURED, 0.5), width=1.2),
-        Lines(intervals, tint(FILLED, 0.55), labels[2], 2.5),
+        Lines(intervals, FILLED, labels[2], 1.2),
         Dots(points("measured", -apart), MEASURED, labels[0]),
         Dots(points("filled", apart), FILLED, labels[1], "diamond"),
     ]

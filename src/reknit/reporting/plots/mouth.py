@@ -23,7 +23,7 @@ from reknit.reporting.plots.plot import (
     Words,
 )
 
-HEADING, ROOT, CROWN, NUMBERS = 24, 66, 24, 16
+HEADING, ROOT, CROWN, NUMBERS = 26, 78, 27, 16
 ROW = HEADING + ROOT + CROWN + NUMBERS
 MIDLINE_GAP, SITE_GAP = 0.12, 0.3
 LINGUAL_SITES = ("ml", "l", "dl")
@@ -105,7 +105,7 @@ class Mouth:
     def height(self, row: Row, value: float) -> float:
         return row.along(min(ROOT, max(-CROWN, ROOT * value / self.deepest)))
 
-    def plot(self, title: str, unit: str, marks: Sequence[Mark]) -> Plot:
+    def plot(self, title: str, marks: Sequence[Mark]) -> Plot:
         reach = max(abs(self.centre(tooth)) for tooth in self.teeth) + 0.5
         rows, height = self.rows.values(), ROW * len(self.rows) + 6
         values = 0, self.deepest / 2, self.deepest
@@ -122,7 +122,7 @@ class Mouth:
             Words([(-reach, HEADING / 2 + 2, "Patient's right")], MUTED, "start"),
             Words([(reach, HEADING / 2 + 2, "Patient's left")], MUTED, "end"),
         ]
-        y = Axis(height, 0, ticks, unit)
+        y = Axis(height, 0, ticks)
         return Plot(title, Axis(-reach, reach), y, marks, height, wide=True, backdrop=backdrop)
 
     def _outline(self, tooth: int, row: Row) -> tuple[Path, Path]:

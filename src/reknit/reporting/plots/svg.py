@@ -1,4 +1,4 @@
-"""Draw a plot for the page. Positions are shares of its width, so text keeps its size on a phone."""
+"""Draw a plot for the page. Places are shares of the width, so a phone keeps the text's size."""
 
 from collections.abc import Sequence
 from html import escape
@@ -19,6 +19,7 @@ from reknit.reporting.plots.plot import (
 )
 
 GRID = 2000  # paths are stretched from a square of this many units
+LONG_NAME = 17
 _UNIT = Axis(0, 1)
 _SWATCH = Plot("", _UNIT, _UNIT, ())
 
@@ -35,8 +36,9 @@ def draw_plot(plot: Plot) -> Markup:
         for at, text in plot.x.ticks
     )
     gutter = max((len(text) * 1.08 + 1.5 for _, text in plot.y.ticks), default=0)
+    sizes = " wide" * plot.wide + " long-names" * (gutter > LONG_NAME)
     parts = [
-        f'<figure class="plot{" wide" * plot.wide}"><figcaption>{escape(plot.title)}</figcaption>',
+        f'<figure class="plot{sizes}"><figcaption>{escape(plot.title)}</figcaption>',
         f'<ul class="key">{key}</ul>' * bool(key),
         f'<div class="y-label">{escape(plot.y.label)}</div>' * bool(plot.y.label),
         f'<div class="frame" style="--gutter:{gutter:.1f}ch;--height:{plot.height}px">',

@@ -36,7 +36,6 @@ def describe_chart(sample: Sample, chart: Chart, patient_data: bool) -> dict[str
         "teeth": [{"number": tooth, "label": chart.tooth_label(tooth)} for tooth in chart.teeth],
         "sites": chart.sites,
         "n_mouths": len(firsts),
-        "absent": np.where(_enough(absent, patients), absent.mean(0), np.nan),
         "cohort": {
             name: {layer: _means(own[name], patients) for layer, own in layers.items()}
             for name in chart.sites

@@ -41,7 +41,7 @@ def describe_columns(
         entry["quality"] = quality or None
         if rank < MOST_PLOTTED:
             entry["distribution"] = distribution(sample, position)
-            entry["agreement"] = agreement(column, pairs, entry["distribution"])
+            entry["agreement"] = agreement(sample, column, pairs, entry["distribution"])
         if assessments is not None and entry["filled"]:
             by_rule = column.name in plan.equals or column.kind == "constant"
             entry["grade"] = "computed" if by_rule else grade(quality)

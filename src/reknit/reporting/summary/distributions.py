@@ -9,7 +9,6 @@ from reknit.arrays import Floats, Ints
 from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, enough, patients_per
 from reknit.reporting.summary.sample import Sample
 from reknit.table.column import Column
-from reknit.table.insertion import as_text
 
 MOST_BINS = 24
 MOST_LABELS = 10
@@ -23,10 +22,6 @@ _UNITS = {
 _FINEST_YEARS = 0.25
 
 
-def label_of(column: Column, code: float) -> str:
-    return as_text(column, column.decode(np.array([code])))[0]
-
-
 def distribution(sample: Sample, position: int) -> dict[str, Any] | None:
     """Shares of the observed values, best guesses and draws, by label or by bin."""
     column, codes = sample.view.plan.columns[position], sample.view.codes[:, position]
@@ -36,31 +31,41 @@ def distribution(sample: Sample, position: int) -> dict[str, Any] | None:
     series = {"observed": codes[known]}
     if sample.fills is not None and enough(sample.patients[filled]):
         series["guessed"] = sample.fills.guess[filled, position]
-        if sample.draws:
-            drawn = np.concatenate([table[filled, position] for table in sample.draws])
+        drawn = np.array([table[filled, position] for table in sample.draws])
+        if sample.draws and enough(sample.patients[filled][np.isfinite(drawn[0])]):
             series["drawn"] = drawn[np.isfinite(drawn)]
-    summarise = _by_label if column.levels else _by_bin
-    return summarise(column, series, sample.patients[known])
+    if column.levels:
+        return _by_label(sample, column, series, sample.patients[known])
+    return _by_bin(column, series, sample.patients[known])
 
 
-def agreement(column: Column, pairs: list[list[float]], shown: Any) -> dict[str, Any] | None:
+def agreement(
+    sample: Sample, column: Column, pairs: list[list[float]], shown: Any
+) -> dict[str, Any] | None:
     """True against predicted on held-out cells, within what the distribution `shown` discloses."""
     if not pairs or shown is None:
         return None
     if not column.is_label:
         unit, origin, per_unit = _UNITS.get(column.kind, ("", 0, 1))
         guess, truth, spread = np.array(pairs).T / per_unit
-        return {"unit": unit, "guess": origin + guess, "truth": origin + truth, "spread": spread}
+        groups = {"guess": origin + guess, "truth": origin + truth, "spread": spread}
+        # One extreme value could be worked out from the mean and spread that it dominates.
+        kept = spread <= (np.ptp(shown["edges"]) / 2 if "edges" in shown else np.inf)
+        return {"unit": unit} | {k: v[kept] for k, v in groups.items()} if kept.any() else None
     places = {label: place for place, label in enumerate(shown["labels"])}
     counts = np.zeros((len(places) + 1, len(places) + 1), dtype=int)
     for *codes, count in pairs:
-        cell = tuple(places.get(label_of(column, code), places.get(POOLED, -1)) for code in codes)
+        cell = tuple(
+            places.get(sample.label(column, code), places.get(POOLED, -1)) for code in codes
+        )
         counts[cell] += int(count)
     cells = [[None if 0 < n < FEWEST_PATIENTS else n for n in row[:-1]] for row in counts[:-1]]
     return {"labels": shown["labels"], "counts": cells}
 
 
-def _by_label(column: Column, series: dict[str, Floats], patients: Ints) -> dict[str, Any] | None:
+def _by_label(
+    sample: Sample, column: Column, series: dict[str, Floats], patients: Ints
+) -> dict[str, Any] | None:
     support = column.support
     assert support is not None
     borders = (support[:-1] + support[1:]) / 2
@@ -71,7 +76,7 @@ def _by_label(column: Column, series: dict[str, Floats], patients: Ints) -> dict
     if not len(kept):
         return None
     kept = kept if column.kind == "nominal" else np.sort(kept)
-    labels = [label_of(column, code) for code in support[kept]]
+    labels = [sample.label(column, code) for code in support[kept]]
     pooled = enough(patients[~np.isin(places["observed"], kept)])
     shares = {}
     for name, own in places.items():

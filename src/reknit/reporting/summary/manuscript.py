@@ -34,7 +34,8 @@ def methods_paragraph(summary: dict[str, Any]) -> str:
 
 def _missingness(summary: dict[str, Any]) -> Iterator[str]:
     table, gaps = summary["table"], summary["gaps"]
-    yield f"The data held {counted(table['rows'], 'record')} of {counted(table['columns'], 'variable')}."
+    records, variables = counted(table["rows"], "record"), counted(table["columns"], "variable")
+    yield f"The data held {records} of {variables}."
     if table["not_applicable"]:
         yield (
             f"Empty cells that did not apply to their record (n = {table['not_applicable']:,}) "
@@ -57,11 +58,11 @@ def _missingness(summary: dict[str, Any]) -> Iterator[str]:
         f"{'about ' * table['complete_share_is_estimated']}{percent(table['complete_share'])} of "
         "the records were complete."
     )
-    if n_predicted := len({entry["column"] for entry in gaps["predictors"]}):
+    if predictors := list(dict.fromkeys(entry["predictor"] for entry in gaps["predictors"])):
         yield (
-            f"Missingness in {counted(n_predicted, 'variable')} was associated with observed "
-            "values (Fisher's exact tests with Bonferroni's correction), so the data were not "
-            "missing completely at random."
+            f"Missingness was associated with the observed values of {joined(predictors, 3)} "
+            "(Fisher's exact tests with Bonferroni's correction), so the data were not missing "
+            "completely at random."
         )
     elif gaps["n_tests"]:
         yield (
@@ -82,9 +83,7 @@ def _imputation(summary: dict[str, Any]) -> Iterator[str]:
         yield f"We drew m = {counted(run['m'], 'imputation')} of {values} {how}."
     else:
         yield f"We replaced {values} with single best estimates {how}."
-    yield (
-        "Imputation assumed that values were missing at random, which cannot be tested from the data."
-    )
+    yield ("We assumed that values were missing at random, which cannot be tested from the data.")
     if run["delta"]:
         shifts = [f"{name} by {delta}" for name, delta in run["delta"].items()]
         yield f"As a sensitivity analysis, draws were shifted: {joined(shifts, len(shifts))}."

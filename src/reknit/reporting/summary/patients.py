@@ -12,7 +12,7 @@ from reknit.table.column import Column
 from reknit.table.insertion import as_text
 from reknit.table.spelling import number_text
 
-MOST_CELLS = 100_000
+MOST_CELLS = 110_000
 MOST_CHARACTERS = 60  # of one cell
 MOST_BYTES = 1_500_000
 _MARKUP_BYTES = {"observed": 4, "filled": 30, "not_applicable": 16, "unfilled": 16}
@@ -34,7 +34,7 @@ def patient_rows(sample: Sample) -> list[dict[str, Any]]:
 
 
 def cell_text(cell: Any) -> str:
-    text = number_text(cell) if isinstance(cell, float) else str(cell)
+    text = number_text(float(cell)) if isinstance(cell, float) else str(cell)
     return text if len(text) <= MOST_CHARACTERS else f"{text[: MOST_CHARACTERS - 1]}…"
 
 

@@ -12,7 +12,6 @@ from scipy.special import xlogy
 from scipy.stats import hypergeom
 
 from reknit.arrays import Floats, Ints, Mask
-from reknit.reporting.summary.distributions import label_of
 from reknit.reporting.summary.sample import Sample
 from reknit.table.column import Column
 
@@ -38,43 +37,68 @@ def gap_predictors(sample: Sample, targets: Ints) -> dict[str, Any]:
         Split(position, *split)
         for position, column in enumerate(plan.columns)
         if column.modelled
-        for split in _splits(column, codes[:, position])
+        for split in _splits(sample, column, codes[:, position])
     ]
-    targets = targets[sample.missing[rows][:, targets].sum(0) >= FEWEST_GAPS]
-    if not splits or not len(targets):
+    gapless = sample.missing[rows][:, targets].sum(0) < FEWEST_GAPS
+    if not splits or gapless.all():
         return {"predictors": [], "n_tests": 0}
+    names, cells = _events(sample, rows, targets[~gapless])
     origins = np.array([split.position for split in splits])
-    cells = np.hstack([~sample.inapplicable[rows][:, targets], sample.missing[rows][:, targets]])
-    inside = np.array([split.inside for split in splits], np.float32) @ cells.astype(np.float32)
-    known = (np.isfinite(codes).T.astype(np.float32) @ cells.astype(np.float32))[origins]
+    inside = np.array([split.inside for split in splits], np.float32) @ cells
+    known = (np.isfinite(codes).T.astype(np.float32) @ cells)[origins]
     n_in, gaps_in, n, gaps = (half for part in (inside, known) for half in np.hsplit(part, 2))
     testable = (np.minimum(n_in, n - n_in) >= FEWEST_ROWS) & (gaps >= FEWEST_GAPS) & (gaps < n)
     strength = np.where(
         testable, _fit(gaps_in, n_in) + _fit(gaps - gaps_in, n - n_in) - _fit(gaps, n), 0
     )
     n_tests, found = int(testable.sum()), []
-    for place, target in enumerate(targets):
+    for place, name in enumerate(names):
         order = np.argsort(-strength[:, place], kind="stable")
         best_of_column = order[np.sort(np.unique(origins[order], return_index=True)[1])]
-        for best in best_of_column[:MOST_PREDICTORS]:
+        for rank, best in enumerate(best_of_column[:MOST_PREDICTORS], 1):
             counts = [int(part[best, place]) for part in (gaps_in, n, gaps, n_in)]
             if testable[best, place] and (p := _fisher(*counts) * n_tests) < FALSE_ALARM:
-                names = {"column": plan.names[target], "predictor": plan.names[origins[best]]}
-                found.append(names | _contrast(splits[best], *counts) | {"p": p})
-    return {"predictors": sorted(found, key=lambda entry: entry["p"]), "n_tests": n_tests}
+                pair = {"column": name, "predictor": plan.names[origins[best]]}
+                found.append(pair | _contrast(splits[best], *counts) | {"p": p, "rank": rank})
+    found.sort(key=lambda entry: (entry["rank"], entry["p"]))
+    return {"predictors": found, "n_tests": n_tests}
 
 
-def _splits(column: Column, codes: Floats) -> Iterator[tuple[Mask, tuple[str, str]]]:
+def _events(sample: Sample, rows: Ints, targets: Ints) -> tuple[list[str | None], Any]:
+    """What is predicted: the rows in which each event can occur, beside those in which it does.
+
+    A cause that acts a little on every column of a wide table shows in none of them alone. So a
+    last event, named None, is to be among the half of the rows with most gaps.
+    """
+    names: list[str | None] = [sample.view.plan.names[target] for target in targets]
+    possible, missing = ~sample.inapplicable[rows][:, targets], sample.missing[rows][:, targets]
+    if np.median(missing.sum(1)) >= FEWEST_GAPS:
+        expected = possible @ (missing.sum(0) / possible.sum(0))
+        excess = (missing.sum(1) - expected) / np.sqrt(expected.clip(1))
+        names.append(None)
+        counts = expected >= FEWEST_GAPS / 2
+        possible, missing = (
+            np.c_[possible, counts],
+            np.c_[missing, counts & (excess > np.median(excess))],
+        )
+    return names, np.hstack([possible, missing]).astype(np.float32)
+
+
+def _splits(
+    sample: Sample, column: Column, codes: Floats
+) -> Iterator[tuple[Mask, tuple[str, str]]]:
     known = codes[np.isfinite(codes)]
     if len(known) < 2 * FEWEST_ROWS:
         return
     if column.is_label:
         values, counts = np.unique(known, return_counts=True)
-        for code in values[np.argsort(-counts, kind="stable")][
-            : MOST_LABELS * (len(values) > 2) or 1
-        ]:
-            label = label_of(column, code)
-            yield codes == code, (f"is “{label}”", f"is not “{label}”")
+        commonest = values[np.argsort(-counts, kind="stable")][:MOST_LABELS]
+        labels = [f"“{sample.label(column, code)}”" for code in commonest]
+        if len(labels) == 2:
+            yield codes == commonest[0], (f"is {labels[0]}", f"is {labels[1]}")
+        elif len(labels) > 2:
+            for code, label in zip(commonest, labels, strict=True):
+                yield codes == code, (f"is {label}", f"is not {label}")
         return
     cuts = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
     # Where most values tie at the top, the only split lies below them.

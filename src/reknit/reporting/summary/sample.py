@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reknit.arrays import Floats, Ints, Mask
+from reknit.files import value_labels
 from reknit.imputers.cells import status
 from reknit.imputers.completion import Outcome, best_guesses, with_uncertainty
 from reknit.imputers.methods.base import Summary
 from reknit.reporting.summary.disclosure import patient_numbers
 from reknit.reporting.totals import Outcomes, foreseen_outcomes
+from reknit.table.column import Column
+from reknit.table.insertion import as_text
+from reknit.table.spelling import exact_key
 from reknit.table.view import View
 
 if TYPE_CHECKING:
@@ -20,10 +24,12 @@ if TYPE_CHECKING:
 
 LEVEL = 0.9
 MOST_ROWS = 50_000
-MOST_CELLS = 1_000_000
+MOST_CELLS = 600_000
 FEWEST_ROWS = 1_000
 MOST_DRAWS = 5
-ENOUGH_DRAWN_CELLS = 10_000
+ENOUGH_DRAWN_CELLS = 20_000
+FEWEST_DRAWN_ROWS = 150
+DRAWING_EFFORT = 25_000_000  # rows times columns squared, as a row's cells are drawn in turn
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,17 @@ class Sample:
         return patient_numbers(self.view)
 
     @cached_property
+    def _value_labels(self) -> dict[str, dict[str, str]]:
+        named = value_labels(self.view.frame).items()
+        return {name: {exact_key(code): text for code, text in own.items()} for name, own in named}
+
+    def label(self, column: Column, code: float) -> str:
+        """A code as people read it, with its name where an SPSS or Stata file gives one."""
+        text = as_text(column, column.decode(np.array([code])))[0]
+        name = self._value_labels.get(column.name, {}).get(text)
+        return f"{name} ({text})" if name else text
+
+    @cached_property
     def filled(self) -> Mask:
         return self.outcomes == Outcome.FILLED
 
@@ -56,17 +73,30 @@ class Sample:
 
 
 def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") -> Sample:
-    rows = _sampled_rows(whole)
+    most = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // whole.frame.shape[1]))
+    rows = _sampled_rows(whole, most)
     view = whole if len(rows) == len(whole.frame) else _part(whole, rows)
     if imputer is None:
         return Sample(view, rows, foreseen_outcomes(view))
     done, fills = with_uncertainty(view, imputer._method, LEVEL, imputer.rounding)
-    n_filled = int((done.outcomes == Outcome.FILLED).sum())
-    draws = []
-    if n_filled and imputer.method_.gives_draws:
-        m = min(MOST_DRAWS, 1 + ENOUGH_DRAWN_CELLS // n_filled)
-        draws = [view.plan.encode(t) for t in imputer.iter_samples(view.frame, m, delta=delta)]
-    return Sample(view, rows, done.outcomes, fills, draws)
+    can_draw = imputer.method_.gives_draws and (done.outcomes == Outcome.FILLED).any()
+    return Sample(
+        view, rows, done.outcomes, fills, _draws(view, imputer, delta) if can_draw else []
+    )
+
+
+def _draws(view: View, imputer: "Imputer", delta: "Deltas | None") -> list[Floats]:
+    """Several draws of a small table, or one of some rows of a wide one, with NaN in the rest."""
+    n_rows, n_columns = view.model_codes.shape
+    affordable = max(FEWEST_DRAWN_ROWS, DRAWING_EFFORT // max(n_columns, 1) ** 2)
+    rows = _sampled_rows(view, len(view.frame) * affordable // n_rows)
+    m = min(MOST_DRAWS, max(1, ENOUGH_DRAWN_CELLS // view.codes.size))
+    draws = [np.full_like(view.codes, np.nan) for _ in range(m)]
+    for codes, table in zip(
+        draws, imputer.sample(view.frame.iloc[rows], m, delta=delta), strict=True
+    ):
+        codes[rows] = view.plan.encode(table)
+    return draws
 
 
 def all_outcomes(whole: View, sample: Sample, imputer: "Imputer | None") -> Outcomes:
@@ -84,11 +114,9 @@ def all_outcomes(whole: View, sample: Sample, imputer: "Imputer | None") -> Outc
     return outcomes
 
 
-def _sampled_rows(view: View) -> Ints:
-    n_rows, n_columns = view.frame.shape
-    most = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // n_columns))
-    if n_rows <= most:
-        return np.arange(n_rows)
+def _sampled_rows(view: View, most: int) -> Ints:
+    if len(view.frame) <= most:
+        return np.arange(len(view.frame))
     together = _together(view)
     rank = np.random.default_rng(0).permutation(together.max() + 1)[together]
     return np.flatnonzero(rank <= np.partition(rank, most - 1)[most - 1])

@@ -14,17 +14,15 @@ from reknit.imputers.completion import Outcome
 from reknit.reporting.summary.chart import describe_chart
 from reknit.reporting.summary.columns import STATUSES, describe_columns
 from reknit.reporting.summary.disclosure import without_dates
-from reknit.reporting.summary.distributions import label_of
 from reknit.reporting.summary.gaps import describe_gaps
 from reknit.reporting.summary.manuscript import methods_paragraph
 from reknit.reporting.summary.patients import patient_rows
 from reknit.reporting.summary.plain import plain
-from reknit.reporting.summary.sample import all_outcomes, take_sample
+from reknit.reporting.summary.sample import Sample, all_outcomes, take_sample
 from reknit.reporting.summary.verdict import verdict
 from reknit.reporting.summary.words import joined
 from reknit.reporting.totals import Totals, count_gaps
 from reknit.table.dental.sums import sum_constraint
-from reknit.table.plan import Plan
 from reknit.table.view import View
 
 if TYPE_CHECKING:
@@ -66,7 +64,7 @@ def summarise_table(
                 "complete_share_is_estimated": len(outcomes) < totals.n_rows,
                 "rows_plotted": len(sample.rows),
             },
-            "run": _run(view, imputer, m, delta) if imputer else None,
+            "run": _run(sample, view, imputer, m, delta) if imputer else None,
             "columns": columns,
             "gaps": describe_gaps(sample),
             "training": asdict(imputer.history_) if imputer and imputer.history_ else None,
@@ -77,7 +75,9 @@ def summarise_table(
     return {"verdict": verdict(summary), "methods": methods_paragraph(summary)} | summary
 
 
-def _run(view: View, imputer: "Imputer", m: int | None, delta: "Deltas | None") -> dict[str, Any]:
+def _run(
+    sample: Sample, view: View, imputer: "Imputer", m: int | None, delta: "Deltas | None"
+) -> dict[str, Any]:
     broken = view.plan.rules.broken_by(view.codes)
     return {
         "method": imputer.method_.name,
@@ -87,7 +87,7 @@ def _run(view: View, imputer: "Imputer", m: int | None, delta: "Deltas | None") 
         "rounding": bool(imputer.rounding),
         "rows_at_fit": imputer.n_rows_,
         "group": view.plan.group,
-        "rules": _rules(view.plan),
+        "rules": _rules(sample),
         "broken_rules": {
             without_dates(rule) if rule.startswith(view.plan.inferred) else rule: count
             for rule, count in broken.items()
@@ -95,7 +95,8 @@ def _run(view: View, imputer: "Imputer", m: int | None, delta: "Deltas | None") 
     }
 
 
-def _rules(plan: Plan) -> list[str]:
+def _rules(sample: Sample) -> list[str]:
+    plan = sample.view.plan
     sums = {sum_constraint(*parts) for parts in plan.sums}
     rules = [constraint for constraint in plan.constraints if constraint not in sums]
     rules += ["depth, recession and attachment level add up at each site"] * bool(sums)
@@ -106,6 +107,6 @@ def _rules(plan: Plan) -> list[str]:
     bounded = defaultdict(list)
     for column in plan.columns:
         ends = ("≥", column.least), ("≤", column.most)
-        bounds = [f"{sign} {label_of(column, end)}" for sign, end in ends if math.isfinite(end)]
+        bounds = [f"{sign} {sample.label(column, end)}" for sign, end in ends if math.isfinite(end)]
         bounded[" and ".join(bounds)].append(column.name)
     return rules + [f"{joined(names, 3)} {bounds}" for bounds, names in bounded.items() if bounds]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from scipy.stats import binom
+from scipy.special import bdtr
 
 from reknit.reporting.summary.columns import SOMEWHAT, WELL
 from reknit.reporting.summary.sample import LEVEL
@@ -21,12 +21,13 @@ GRADES = {
     ),
     "no better": (
         "No better than a mean",
-        "These values say little about the one patient: the mean or mode does about as well.",
+        "The fills say little about any one patient: a mean or mode does about as well.",
     ),
     "unmeasured": ("Could not be checked", "Too few recorded values were there to hold out."),
     "computed": ("Computed", "These follow from a formula, or from the column's only value."),
 }
 POOR_COVERAGE = 0.8
+MOST_RULES = 3
 
 
 def verdict(summary: dict[str, Any]) -> dict[str, Any]:
@@ -52,6 +53,8 @@ def _headline(summary: dict[str, Any]) -> str:
         return "The table has no gaps"
     if summary["run"] is None:
         return f"{counted(n_gaps, 'gap')}, of which {n_filled:,} can be filled"
+    if summary["table"]["not_applicable"] == n_gaps:
+        return "Nothing needed filling: no empty cell applies to its patient"
     if n_filled == n_gaps:
         return "The one gap was filled" if n_gaps == 1 else f"All {n_gaps:,} gaps were filled"
     were = "was" if n_filled == 1 else "were"
@@ -72,8 +75,10 @@ def _lead(summary: dict[str, Any]) -> Iterator[str]:
         "somewhat": "somewhat better than a mean",
         "no better": "no better than a mean",
     }
-    if parts := [f"{grades[g]:,} {phrase}" for g, phrase in phrases.items() if grades[g]]:
-        yield f"A check on recorded values that were held out finds {joined(parts)}."
+    if parts := [
+        f"{counted(grades[g], 'column')} {says}" for g, says in phrases.items() if grades[g]
+    ]:
+        yield f"A check on held-out values finds {joined(parts)}."
     if summary["run"] is not None:
         yield "No recorded value was changed."
 
@@ -99,11 +104,14 @@ def _cautions(summary: dict[str, Any]) -> Iterator[str]:
             "as measurements. “reknit inspect” lists them, and a schema can declare them missing."
         )
     if names := [c["name"] for c in filled if c["filled"] > n_rows - c["gaps"]]:
-        yield f"More values are missing than recorded in {joined(names)}, so the model weighs heavily there."
+        yield f"More values are missing than recorded in {joined(names)}."
     if run is None:
         return
-    for rule, count in run["broken_rules"].items():
-        yield f"Recorded values break the rule “{rule}” in {counted(count, 'row')}, and stay as they are."
+    broken = sorted(run["broken_rules"].items(), key=lambda item: -item[1])
+    for rule, count in broken[:MOST_RULES]:
+        yield f"Recorded values break “{rule}” in {counted(count, 'row')}, and stay as they are."
+    if len(broken) > MOST_RULES:
+        yield f"They also break {counted(len(broken) - MOST_RULES, 'other rule')}."
     if names := [column["name"] for column in filled if _undercovers(column["quality"])]:
         yield (
             f"The {LEVEL:.0%} intervals are too narrow in {joined(names)}: they held fewer than "
@@ -126,4 +134,4 @@ def _undercovers(quality: dict[str, Any] | None) -> bool:
     if not quality or quality["coverage"] is None or quality["coverage"] >= POOR_COVERAGE:
         return False
     n = quality["n_held_out"]
-    return bool(binom.cdf(round(quality["coverage"] * n), n, LEVEL) < 0.005)
+    return bool(bdtr(round(quality["coverage"] * n), n, LEVEL) < 0.005)

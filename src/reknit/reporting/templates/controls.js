@@ -1,7 +1,6 @@
 // Without scripts the page shows everything. These controls only sort, hide and reveal.
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
-document.documentElement.classList.add("scripted");
 
 // Buttons, since a link to an anchor would reload the notebook's own address inside the frame.
 for (const section of all("section[data-name]")) {
@@ -56,9 +55,21 @@ byId("copy").onclick = async () => {
   }
 };
 
-byId("only-filled")?.addEventListener("change", ({ target }) => {
-  for (const row of all(".rows tbody tr")) row.hidden = target.checked && !row.querySelector("mark");
-});
+// A browser needs many seconds to lay out 100,000 cells, so the table turns like a book.
+function turnTo(page) {
+  const rows = all(".rows tbody tr");
+  const wanted = rows.filter((row) => !byId("only-filled")?.checked || row.querySelector("mark"));
+  const size = Math.min(100, Math.max(10, Math.floor(5000 / rows[0].cells.length)));
+  const last = Math.max(1, Math.ceil(wanted.length / size));
+  const shown = new Set(wanted.slice((page - 1) * size, page * size));
+  for (const row of rows) row.hidden = !shown.has(row);
+  byId("page").textContent = `Page ${page} of ${last}`;
+  Object.assign(byId("previous"), { disabled: page === 1, onclick: () => turnTo(page - 1) });
+  Object.assign(byId("next"), { disabled: page === last, onclick: () => turnTo(page + 1) });
+}
+
+if (byId("rows")) turnTo(1);
+byId("only-filled")?.addEventListener("change", () => turnTo(1));
 
 function showMeasurement() {
   for (const chart of all("[data-measurement]")) {
@@ -82,3 +93,5 @@ byId("patient")?.addEventListener("change", async ({ target }) => {
   });
   byId("whose").textContent = target.value;
 });
+
+document.documentElement.classList.remove("loading");

@@ -1,0 +1,70 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import clinic, with_gaps
+
+import reknit
+
+
+def distribution(report, name):
+    return next(c for c in report.summary["columns"] if c["name"] == name)["distribution"]
+
+
+def test_identifiers_and_notes_appear_only_when_asked_for(ward, ward_imputer, ward_report):
+    for text in (ward_report.html(), ward_report.json(), ward_report._repr_html_()):
+        assert not re.search(r"P0\d{3}|Quill", text)
+    private = reknit.report(ward, ward_imputer, patient_data=True)
+    assert re.findall(r"P0\d{3}", private.html()) == ward.patient_id.tolist()
+    assert "Holds patient data" in private.html()
+    shown = [row["cells"][2] for row in private.summary["rows"]]
+    assert [float(text) for text, _, _ in shown] == ward_imputer.transform(ward).sbp.tolist()
+    assert [status == "filled" for _, status, _ in shown] == ward.sbp.isna().tolist()
+
+
+def test_one_patient_moves_no_axis_and_adds_no_label():
+    usual = with_gaps(clinic(300)).assign(seen=pd.date_range("2019-03-04", periods=300, freq="5D"))
+    table = usual.copy()
+    table.loc[0, ["sbp", "ward", "seen"]] = 987654.0, "leprosy unit", pd.Timestamp("1931-07-19")
+    report = reknit.report(table, reknit.Imputer("linear").fit(table))
+    assert not re.search(r"987,?654|leprosy|\b1931\b|\d{4}-\d\d-\d\d", report.json())
+    assert max(distribution(report, "sbp")["edges"]) < 200
+    assert min(distribution(report, "seen")["edges"]) >= 2019
+
+
+def test_every_bin_and_label_holds_several_patients():
+    rng = np.random.default_rng(0)
+    labels = ["flu"] * 190 + ["gout"] * 4 + ["mumps"] * 3 + ["yaws"] * 3
+    report = reknit.report(pd.DataFrame({"cost": rng.lognormal(0, 2, 200), "illness": labels}))
+    assert min(distribution(report, "cost")["observed"]) * 200 >= 5
+    assert distribution(report, "illness") == {
+        "labels": ["flu", "(all others)"],
+        "observed": [0.95, 0.05],
+    }
+
+
+@pytest.mark.parametrize("schema", [None, {"group": "patient_id"}])
+def test_one_patient_with_many_rows_is_still_one_patient(schema):
+    table = clinic(40)
+    table.loc[0, ["sbp", "ward"]] = 4321.0, "leprosy unit"
+    report = reknit.report(pd.concat([table] * 30, ignore_index=True), schema=schema)
+    assert "leprosy" not in report.json()
+    assert max(distribution(report, "sbp")["edges"]) < 200
+
+
+def test_a_rule_found_in_the_data_gives_no_date():
+    table = pd.DataFrame(
+        {"seen": pd.date_range("2020-01-01", periods=200), "crp": np.arange(200) % 17 + 0.5}
+    )
+    table.loc[:79, "crp"] = np.nan
+    report = reknit.report(table, reknit.Imputer("mean").fit(table))
+    assert "seen > a day in 2020" in report.summary["verdict"]["left_empty"][0]["reason"]
+    assert not re.search(r"\d{4}-\d\d", report.json())
+
+
+def test_a_handful_of_patients_gets_counts_only():
+    summary = reknit.report(with_gaps(clinic(4), 0.3)).summary
+    assert summary["table"]["gaps"] > 0
+    assert not any(column["distribution"] for column in summary["columns"])
+    assert summary["gaps"]["bands"] == summary["gaps"]["patterns"] == []

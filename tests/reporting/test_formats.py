@@ -1,0 +1,145 @@
+import io
+import shutil
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from tables import clinic, with_gaps
+
+import reknit
+
+NAMES = {
+    "sbp": "</script><img src=x onerror=alert(1)>",
+    "dbp": r"cost $\frac{ in $",
+    "stage": '"><b id="bold">{{ 7*7 }}',
+    "temperature": "a very long name that a questionnaire's author once wrote out in full " * 2,
+}
+LABELS = {"north": "$5_$10", "east": "<i id='bold'>&amp;", "south": "_under"}
+
+
+@pytest.fixture(scope="module")
+def marked_up():
+    table = with_gaps(clinic(300)).replace(LABELS).rename(columns=NAMES)
+    return reknit.report(table, reknit.Imputer("linear").fit(table), patient_data=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        quiet = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Open a page. The test fails if it logs anything or asks for anything."""
+    page, events = browser.new_page(), []
+    page.set_default_timeout(120_000)
+    address = (tmp_path / "page.html").as_uri()
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happened: events.append(happened))
+    page.on("request", lambda request: request.url == address or events.append(request.url))
+
+    def visit(text, width=1200):
+        (tmp_path / "page.html").write_text(text, "utf-8")
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(address)
+        return page
+
+    yield visit
+    page.close()
+    assert events == []
+
+
+def test_search_sort_and_copy(visit, ward_report):
+    page = visit(ward_report.html())
+    names = page.locator("#overview th:visible")
+    page.click("#columns thead >> text=Column")
+    assert names.all_inner_texts() == sorted(c["name"] for c in ward_report.summary["columns"])
+    for _ in range(2):
+        page.click("#columns thead >> text=Gaps")
+    assert names.first.inner_text() == "packs"
+    page.fill("#search", "BP")
+    assert sorted(names.all_inner_texts()) == ["dbp", "sbp"]
+    assert page.locator("#cards article:visible").count() == 2
+    page.click("nav >> text=Methods")
+    assert page.evaluate("scrollY") > 0
+    page.click("#copy")
+    assert page.evaluate("getSelection().toString()").strip() == ward_report.summary["methods"]
+
+
+def test_charts_switch_and_the_table_turns(visit, mouths, mouths_report):
+    page = visit(mouths_report.html())
+    page.select_option("#measurement", "attachment")
+    assert page.locator("#chart figcaption:visible").first.inner_text().startswith("Attachment")
+    page.select_option("#patient", index=5)
+    page.wait_for_selector(f"#whose:text('{mouths.patient_id[5]}')")
+    marks = page.locator("[data-patients]:visible .marks")
+    own = mouths_report.summary["chart"]["patients"][5]["chart"]["attachment"]
+    assert marks.locator("circle").count() == mouths.filter(like="cal_").iloc[5].count()
+    assert marks.locator(".diamonds rect").count() == pd.notna(np.array(own["filled"])).sum() > 0
+    assert page.locator("#cards article:visible").count() == 24
+    page.click(".more[data-for=cards] button")
+    assert page.locator("#cards article:visible").count() == 60
+
+
+def test_names_stay_text_and_fit_a_phone(visit, marked_up):
+    page = visit(marked_up.html(), width=360)
+    assert page.locator("img, #bold").count() == 0
+    assert set(NAMES.values()) < set(page.locator("#overview th").all_text_contents())
+    assert set(LABELS.values()) < set(page.locator(".names span").all_text_contents())
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.click("#next")
+    assert page.locator(".rows tbody th:visible").first.inner_text() == "101"
+    page.check("#only-filled")
+    rows = page.locator(".rows tbody tr:visible")
+    assert rows.count() == rows.filter(has=page.locator("mark")).count() == 100
+
+
+def test_a_comparison_loads(visit, comparison):
+    page = visit(reknit.report(comparison).html(), width=360)
+    assert page.locator("#errors-column tr").count() == comparison.by_column.column.nunique()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_notebook_keeps_its_own_style(visit, ward_report):
+    page = visit(f"<!doctype html><meta charset=utf-8><h1>Mine</h1>{ward_report._repr_html_()}")
+    assert page.evaluate("getComputedStyle(document.querySelector('h1')).color") == "rgb(0, 0, 0)"
+    frame = page.frame_locator("iframe")
+    frame.locator("#search").fill("ward")
+    assert frame.locator("#overview th:visible").all_inner_texts() == ["ward"]
+
+
+def test_each_plot_on_the_page_is_a_figure(ward_report):
+    figures = ward_report.figures()
+    assert {"gaps", "matrix", "patterns", "training", "agreement: ward"} < set(figures)
+    drawn = [name for name in figures if not name.endswith(": age")]  # it has no gaps
+    assert ward_report.html().count("<figure") == len(drawn)
+    assert isinstance(figures["gaps"], Figure)
+    assert figures["gaps"] is figures["gaps"]
+
+
+def test_figures_keep_names_as_text_and_leave_matplotlib_as_it_was(marked_up, mouths_report):
+    settings, figures = dict(matplotlib.rcParams), marked_up.figures()
+    texts = set()
+    for figure in (
+        *(figures[name] for name in ("gaps", "distribution: ward", f"agreement: {NAMES['dbp']}")),
+        mouths_report.figures()["chart: depth, patient 1"],
+    ):
+        figure.savefig(io.BytesIO(), format="svg")
+        texts |= {text.get_text() for text in figure.findobj(Text)}
+    assert {NAMES["dbp"], *LABELS.values(), "Upper palatal"} < texts
+    assert dict(matplotlib.rcParams) == settings
+
+
+def test_the_page_stays_small_for_a_wide_table_with_its_rows():
+    rng = np.random.default_rng(0)
+    table = with_gaps(pd.DataFrame(rng.normal(size=(400, 342)).round(2)).add_prefix("assay "), 0.3)
+    page = reknit.report(table, reknit.Imputer("mean").fit(table), patient_data=True).html()
+    assert len(page.encode()) < 4_000_000
+    assert page.count("<article data-column") == 342

@@ -1,0 +1,226 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.exceptions import NotFittedError
+from tables import clinic, with_gaps
+
+import reknit
+from reknit.reporting.summary import sample
+from reknit.reporting.totals import Totals, foreseen_gaps
+
+
+def by_name(report):
+    return {column["name"]: column for column in report.summary["columns"]}
+
+
+def counted_gaps(report):
+    return {
+        (name, part["status"], part["reason"]): part["count"]
+        for name, column in by_name(report).items()
+        for part in column["outcomes"]
+    }
+
+
+def gaps_in(cells):
+    return cells.value_counts(["column", "status", "reason"]).to_dict()
+
+
+def test_counts_are_those_of_the_cells_file(ward, ward_imputer, ward_report):
+    cells = ward_imputer.cells(ward)
+    assert counted_gaps(ward_report) == gaps_in(cells)
+    filled = (cells.status == "filled").sum()
+    assert (
+        ward_report.summary["verdict"]["headline"] == f"{filled} of {len(cells):,} gaps were filled"
+    )
+
+
+def test_counts_stay_exact_when_the_plots_use_a_sample(
+    ward, ward_imputer, ward_report, monkeypatch
+):
+    monkeypatch.setattr(sample, "MOST_ROWS", 100)
+    sampled = reknit.report(ward, ward_imputer)
+    assert sampled.summary["table"] == ward_report.summary["table"] | {"rows_plotted": 100}
+    assert counted_gaps(sampled) == counted_gaps(ward_report)
+    assert "random sample of 100 rows" in sampled.html()
+
+
+def test_totals_stand_for_the_whole_file(ward, ward_imputer, ward_report):
+    totals = Totals(len(ward), gaps_in(ward_imputer.cells(ward)))
+    report = reknit.report(ward[::3], ward_imputer, totals=totals)
+    assert report.summary["verdict"]["headline"] == ward_report.summary["verdict"]["headline"]
+    assert report.summary["table"]["rows"] == 600
+    assert report.summary["table"]["complete_share_is_estimated"]
+
+
+def test_foreseen_gaps_add_up_over_batches(ward, ward_imputer):
+    first, second = (foreseen_gaps(ward_imputer.plan_, part) for part in (ward[:200], ward[200:]))
+    assert first + second == counted_gaps(reknit.report(ward, schema=ward_imputer.schema))
+
+
+def test_the_verdict_tells_signal_from_noise_and_says_what_stays_empty(ward_report):
+    columns, verdict = by_name(ward_report), ward_report.summary["verdict"]
+    assert columns["sbp"]["grade"] == columns["ward"]["grade"] == "well"
+    assert columns["temperature"]["grade"] == "no better"
+    assert columns["age"]["grade"] is None
+    reasons = {entry["reason"]: entry["columns"] for entry in verdict["left_empty"]}
+    assert reasons == {'applies only if smoker == "yes"': ["packs"], "free text": ["note"]}
+
+
+def test_draws_keep_the_spread_that_best_guesses_lose(ward_report):
+    shares = by_name(ward_report)["temperature"]["distribution"]
+    observed, guessed, drawn = (np.array(shares[k]) for k in ("observed", "guessed", "drawn"))
+    assert [observed.sum(), guessed.sum(), drawn.sum()] == pytest.approx([1, 1, 1])
+    assert np.abs(drawn - observed).sum() < 0.4 < 0.8 < np.abs(guessed - observed).sum()
+
+
+def test_the_methods_paragraph_states_the_run(ward, ward_imputer, ward_report):
+    paragraph = ward_report.summary["methods"]
+    for fact in ("600 records", "m = 20", "seed 7", reknit.__version__, "dbp < sbp", "sbp ≥ 40"):
+        assert fact in paragraph
+    assert "single best estimates" in reknit.report(ward[:50], ward_imputer).summary["methods"]
+    shifted = reknit.report(ward[:50], ward_imputer, m=5, delta={"sbp": 10})
+    assert "sbp by 10" in shifted.summary["methods"]
+
+
+def test_a_column_that_drives_gaps_is_found():
+    table = clinic(500)[["age", "temperature", "ward"]]
+    chance = np.where(table.age > 55, 0.5, 0.1)
+    table["temperature"] = table.temperature.mask(np.random.default_rng(3).random(500) < chance)
+    best = reknit.report(table).summary["gaps"]["predictors"][0]
+    assert (best["column"], best["predictor"]) == ("temperature", "age")
+    assert "highest" in best["where"]
+    assert (best["rate"], best["elsewhere"]) == pytest.approx((0.5, 0.1), abs=0.08)
+
+
+def test_a_weak_cause_of_gaps_in_many_columns_is_found():
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=200)
+    table = pd.DataFrame(rng.normal(size=(200, 80))).add_prefix("x")
+    table = table.mask(rng.random(table.shape) < 0.1 + 0.05 * (age > 0)[:, None]).assign(age=age)
+    found = reknit.report(table).summary["gaps"]["predictors"]
+    assert [(entry["column"], entry["predictor"]) for entry in found] == [(None, "age")]
+
+
+def test_random_gaps_rarely_raise_an_alarm_even_with_repeated_rows():
+    alarms = 0
+    for seed in range(20):
+        table = with_gaps(clinic(150, seed), 0.2, seed)
+        alarms += bool(reknit.report(pd.concat([table] * 4)).summary["gaps"]["predictors"])
+    assert alarms <= 2
+
+
+def test_patterns_and_bands_show_where_gaps_lie():
+    table = clinic(200)[["sbp", "dbp", "temperature"]]
+    table.loc[:49, ["sbp", "dbp"]] = np.nan
+    table.loc[199, "temperature"] = np.nan
+    gaps = reknit.report(table).summary["gaps"]
+    assert gaps["n_patterns"] == 3
+    assert gaps["patterns"] == [
+        {"share": 0.745, "gaps": [0, 0, 0]},
+        {"share": 0.25, "gaps": [1, 1, 0]},
+    ]
+    assert [band[0] for band in gaps["bands"]] == [1] * 5 + [0] * 15
+
+
+def test_the_json_file_is_the_summary(ward_report, tmp_path):
+    ward_report.save(tmp_path / "report.json")
+    assert json.loads((tmp_path / "report.json").read_text("utf-8")) == ward_report.summary
+
+
+def test_arguments_come_in_either_order_and_columns_in_any(
+    ward, ward_imputer, ward_report, tmp_path
+):
+    reknit.report(ward_imputer, ward[ward.columns[::-1]], tmp_path / "page.html", m=20)
+    assert (tmp_path / "page.html").read_text("utf-8") == ward_report.html()
+
+
+def test_a_loaded_model_gives_the_same_verdict(ward, ward_imputer, ward_report, tmp_path):
+    ward_imputer.save(tmp_path / "model")
+    loaded = reknit.report(ward, reknit.load(tmp_path / "model"), m=20)
+    assert loaded.summary["verdict"] == ward_report.summary["verdict"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        clinic(30),
+        with_gaps(clinic(3), 0.3),
+        clinic(1),
+        pd.DataFrame({"empty": [np.nan] * 20, "same": [1.0] * 19 + [np.nan]}),
+        with_gaps(clinic(40))[["sbp", "dbp"]].to_numpy(),
+        pl.from_pandas(with_gaps(clinic(40))),
+        with_gaps(
+            pd.DataFrame({"tiny": np.arange(60) ** 2 * 1e-12, "huge": np.arange(60) ** 2 * 1.1e30})
+        ),
+        with_gaps(
+            pd.DataFrame(
+                {
+                    "day": pd.date_range("2020-01-01", periods=80, freq="9D"),
+                    "time": pd.date_range("2020-01-01", periods=80, freq="17min").time,
+                    "stay": pd.to_timedelta(np.arange(80) % 13, "D"),
+                }
+            )
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("error::RuntimeWarning:reknit.reporting")
+def test_unusual_tables_render(table):
+    n_gaps = int(pd.isna(np.asarray(table)).sum())
+    for imputer in (None, reknit.Imputer("mean").fit(table)):
+        report = reknit.report(table, imputer, patient_data=True)
+        assert json.loads(report.json())["table"]["gaps"] == n_gaps
+        assert "None" not in report.html().replace("None is shared", "").replace("None was", "")
+
+
+def test_mistakes_are_named(ward, ward_imputer, tmp_path):
+    for arguments, keywords, remedy in [
+        ((ward_imputer,), {}, "the table with its gaps"),
+        ((ward, ward), {}, "fitted Imputer"),
+        ((ward,), {"path": tmp_path / "page.pdf"}, "End its name with .html"),
+        ((ward,), {"m": 5}, "Give the imputer"),
+        ((ward, reknit.Imputer("mean").fit(ward)), {"m": 5}, "best guesses only"),
+        ((ward[:0],), {}, "no rows"),
+    ]:
+        with pytest.raises(reknit.ReknitError, match=remedy):
+            reknit.report(*arguments, **keywords)
+    with pytest.raises(NotFittedError):
+        reknit.report(ward, reknit.Imputer())
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_table_alone_needs_neither_pytorch_nor_pyplot():
+    script = (
+        "import sys, reknit; reknit.report([[1.0, None], [2.0, 3.0]]).html();"
+        "print({'torch', 'matplotlib.pyplot'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_comparison_is_ranked_and_broken_down(comparison):
+    report = reknit.report(comparison)
+    summary, ranking = report.summary, comparison.ranking
+    assert summary["verdict"]["headline"] == f"{ranking.method[0]} ranks first of 3 methods"
+    assert f"{ranking.error[0]:.3f}" in summary["methods"]
+    sbp = comparison.by_column.query("column == 'sbp'").groupby("method").error.mean()
+    errors = {row["name"]: row["errors"] for row in summary["errors"]["column"]}
+    assert errors["sbp"] == pytest.approx(sbp[ranking.method].tolist())
+    assert set(report.figures()) == {"ranking", "by condition", "by group", "by column"}
+
+
+def test_a_failed_method_is_named_in_the_verdict():
+    class Broken:
+        def fit(self, table, y=None):
+            raise RuntimeError("patient Quill")
+
+        transform = fit
+
+    methods = {"mean": "mean", "broken": Broken()}
+    page = reknit.report(reknit.compare(clinic(60), methods, repeats=1)).html()
+    assert "Only mean was scored" in page
+    assert "broken failed in 1 trial" in page
+    assert "Quill" not in page
