@@ -158,8 +158,8 @@ def _show(comparison: "Comparison", by_group: bool) -> None:
         if "classifier_after" in ranking:
             first = ranking.iloc[0]
             say(
-                f"classifier: accuracy after filling. Before, it was {first.classifier_before:.3f}, "
-                f"and with no cell hidden {first.classifier_complete:.3f}."
+                f"classifier: accuracy after filling. Before: {first.classifier_before:.3f}. "
+                f"With no cell hidden: {first.classifier_complete:.3f}."
             )
         if ranking["unfilled"].any():
             say("Hidden cells that were left empty count as filled with the mean or mode.")

@@ -67,7 +67,7 @@ class Comparison:
         return {"notes": self.notes, **rows}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all to a .json file, or the ranking to a .csv file and the other tables beside it."""
+        """Write all to a .json file, or the ranking to a .csv file and the rest beside it."""
         with staged(*files_of(Path(path))) as drafts:
             if len(drafts) == 1:
                 drafts[0].write_bytes(json.dumps(self.to_dict(), indent=1).encode())
