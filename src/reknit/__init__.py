@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reknit.amputation import ampute as ampute
     from reknit.analysis import tipping_point as tipping_point
+    from reknit.analysis.periodontitis import prevalence as prevalence
     from reknit.errors import ReknitError as ReknitError
     from reknit.files import read as read
     from reknit.files import write as write
@@ -29,6 +30,7 @@ _HOMES = {
     "compare": "evaluation.comparing",
     "load": "imputers.loading",
     "pool": "pooling",
+    "prevalence": "analysis.periodontitis",
     "read": "files",
     "report": "reporting.report",
     "tipping_point": "analysis",

@@ -125,9 +125,9 @@ def _aligned(estimates: list[Any], variances: list[Any]) -> tuple[pd.DataFrame, 
                 "same model to each, with the same levels and reference level for each label."
             )
     point, spread = (pd.DataFrame(rows).loc[:, terms] for rows in (points, spreads))
-    if (unusable := ~(np.isfinite(point + spread) & (spread >= 0)).all()).any():
+    if len(unusable := terms[~(((point + spread).abs() < np.inf) & (spread >= 0)).all()]):
         raise ReknitError(
-            f"An estimate or variance of {listing(terms[unusable])} is missing or infinite, or a "
+            f"An estimate or variance of {listing(unusable)} is missing or infinite, or a "
             "variance is negative. Check that the model can be fitted to every imputation."
         )
     return point, spread

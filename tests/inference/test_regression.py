@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 import statsmodels.formula.api as smf
 
@@ -85,9 +86,24 @@ def test_every_layout_gives_one_result(stack):
         filled.sample(frac=1, random_state=0),
         stack.rename(columns={".imp": "Imputation_"}).drop(columns=".id"),
         filled.rename(columns={".imp": "_IMPUTATION_"}),
+        stack.assign(_mi_miss=incomplete).rename(columns={".imp": "_mi_m", ".id": "_mi_id"}),
         mlong.rename(columns={".imp": "_mi_m", ".id": "_mi_id"}),
     ):
         assert estimates(layout, MODEL) == pytest.approx(estimates(stack, MODEL))
+
+
+@pytest.mark.parametrize(("kind", "block"), [("sav", "Imputation_"), ("dta", "mi_m")])
+def test_labelled_codes_from_spss_and_stata_are_labels(stack, run, tmp_path, kind, block):
+    wards = {1: "east", 2: "north", 3: "south"}
+    coded = stack.rename(columns={".imp": block}).drop(columns=[".id", "smoker"])
+    coded["ward"] = stack.ward.map({label: code for code, label in wards.items()})
+    path = tmp_path / f"stack.{kind}"
+    getattr(pyreadstat, f"write_{kind}")(coded, str(path), variable_value_labels={"ward": wards})
+    output = run("pool", path, "--formula", "sbp ~ age + ward", "--json")[1]
+    terms = pd.DataFrame(json.loads(output)["terms"]).set_index("term")
+    pd.testing.assert_frame_equal(
+        terms, pool_regression(stack, "sbp ~ age + ward").table, check_index_type=False
+    )
 
 
 def test_a_single_filled_table_is_refused_however_it_comes(stack, run, tmp_path):
@@ -199,6 +215,13 @@ def test_rows_of_one_patient_do_not_count_as_more_patients(stack, family):
     assert "Rows share values of 'patient_id'" in notes(tripled, "died ~ age", family)
 
 
+def test_a_group_matters_only_where_rows_share_it(stack):
+    cox = "Surv(months, died) ~ age"
+    assert estimates(stack, cox, group=".id") == estimates(stack, cox)
+    with pytest.raises(ReknitError, match="one row for each patient"):
+        pool_regression(pd.concat([stack] * 2), cox, group=".id")
+
+
 def test_overdispersed_counts_are_pointed_out(stack):
     assert "quasipoisson" in notes(stack, "months ~ age", "poisson")
 
@@ -243,6 +266,8 @@ def test_strong_effects_and_odd_units_are_not_taken_for_separation():
         ("sbp ~ age ~ ward", None, "cannot be read"),
         ("sbp ~ 0", None, "no term"),
         ("sbp ~ .", None, "Cannot read"),
+        ("sbp ~ age + age^2", None, "For a power"),
+        ("sbp ~ np.log(visits)", None, "log of zero"),
         ("sbp ~ agee", None, "Did you mean 'age'"),
         ("sbp ~ sbp + age", None, "both sides"),
         ("sbp + age ~ ward", None, "one outcome"),

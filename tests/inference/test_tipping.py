@@ -51,14 +51,20 @@ def test_delta_zero_is_the_ordinary_analysis(found, imputer, trial):
     pd.testing.assert_frame_equal(found.baseline.table, plain)
 
 
+def test_each_delta_gives_the_result_of_drawing_with_it(imputer, trial):
+    found = reknit.tipping_point(imputer, trial, MODEL, column="score", deltas=[-2.25], m=3)
+    shifted = pool_regression(imputer.sample(trial, 3, delta={"score": -2.25}), MODEL).table
+    assert found.table.loc[-2.25, shifted.columns].tolist() == shifted.iloc[1].tolist()
+
+
 def test_the_interval_touches_no_effect_at_the_tipping_point(found, imputer, trial):
     assert found.above is None
     assert found.delta == found.below < 0
-    assert ((found.table.conclusion == "higher") == (found.table.index > found.delta)).all()
+    assert ((found.table.conclusion == "positive") == (found.table.index > found.delta)).all()
     options = {"column": "score", "where": "arm == 'treated'", "m": 4}
     there = reknit.tipping_point(imputer, trial, MODEL, deltas=[found.delta, -200], **options)
     assert there.table.low.iloc[1] == pytest.approx(0, abs=0.03)
-    assert there.table.conclusion.iloc[0] == "lower"
+    assert there.table.conclusion.iloc[0] == "negative"
 
 
 def test_the_figure_shows_the_estimates_and_the_tipping_point(found):
@@ -79,7 +85,7 @@ def test_a_label_is_shifted_on_the_odds_scale(imputer, trial):
 def test_a_conclusion_that_holds_has_no_tipping_point(imputer, trial):
     found = reknit.tipping_point(imputer, trial, "score ~ start", column="score", deltas=[1], m=3)
     assert found.delta is None
-    assert "holds from 0 to 1" in found.summary()
+    assert "holds for deltas from 0 to 1" in found.summary()
 
 
 @pytest.mark.parametrize(

@@ -68,3 +68,12 @@ def test_a_handful_of_patients_gets_counts_only():
     assert summary["table"]["gaps"] > 0
     assert not any(column["distribution"] for column in summary["columns"])
     assert summary["gaps"]["bands"] == summary["gaps"]["patterns"] == []
+
+
+def test_a_rule_found_in_the_data_gives_no_rare_label():
+    table = clinic(40)
+    table.loc[0, ["sbp", "ward"]] = np.nan, "leprosy unit"
+    visits = pd.concat([table] * 30, ignore_index=True)[["patient_id", "sbp", "ward"]]
+    imputer = reknit.Imputer("mean").fit(visits)
+    assert "leprosy" in imputer.plan_.applies_if["sbp"]
+    assert "leprosy" not in reknit.report(visits, imputer).json()

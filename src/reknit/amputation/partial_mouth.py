@@ -28,9 +28,9 @@ def examine_partly(
     patients = patient_numbers(frame, schema)
     if weights is None:
         driving = skipped if mechanism == "mnar" else ~skipped & grid.informative
-        weights = (driving & (mechanism != "mcar")) * 1.0
+        weights = (driving & (mechanism != "mcar")).astype(np.float64)
     else:
-        check_weights(grid, weights, skipped.any(0)[None], mechanism)
+        check_weights(grid, weights, np.atleast_2d(skipped.any(0)), mechanism)
     # A mean and not a sum, so that a patient with fewer teeth is not taken for an average one.
     totals = np.bincount(patients, (standardise(grid.values) * weights).sum(1))
     counts = np.bincount(patients, (grid.observed & (weights != 0)).sum(1))
@@ -42,4 +42,4 @@ def examine_partly(
     if wanted > len(able):
         raise out_of_reach(rate, len(able) / len(score), "patients", "choose another protocol")
     chosen = able[np.argsort(-urgency(score[able], shape, rng))[:wanted]]
-    return at_stake & np.isin(patients, chosen)[:, None], weights.any(0)
+    return at_stake & np.isin(patients, chosen)[:, None], np.asarray(weights.any(0))

@@ -24,8 +24,8 @@ def scatter(
 ) -> tuple[Mask, Mask]:
     """The hidden cells, and the columns that they depend on."""
     if weights is None and mechanism == "mar":
-        weights = _choose_drivers(grid, scope, rate, rng)[None] * 1.0
-    drivers = scope & (mechanism == "mnar") if weights is None else weights.any(0)
+        weights = _choose_drivers(grid, scope, rate, rng)[None].astype(np.float64)
+    drivers = scope & (mechanism == "mnar") if weights is None else np.asarray(weights.any(0))
     targets = scope & ~drivers if mechanism == "mar" and (scope & ~drivers).any() else scope
     shared = np.zeros(len(grid.values))
     if weights is not None:

@@ -24,7 +24,7 @@ class Block(NamedTuple):
     predictors: pd.DataFrame
     offset: Floats
     strata: Ints
-    groups: Ints | None
+    groups: Ints | None  # None where no two rows share a patient
 
 
 class Design:
@@ -76,14 +76,14 @@ class Design:
                 labels = pd.DataFrame(
                     dict(enumerate([self._strata, *map(variables.labels, parts)]))
                 )
-                self._strata = labels.groupby(list(labels), observed=True).ngroup().to_numpy(float)
+                self._strata[:] = labels.groupby(list(labels), observed=True).ngroup()
                 return
         names = [variables.spelling.show(node) for node in term]
         for name, node in zip(names, term, strict=True):
             if ast.unparse(node) == outcome:
                 raise ReknitError(f"{name!r} is on both sides of the formula. Remove one.")
             if name not in self._factors:
-                self._factors[name] = variables.factor(node)
+                self._factors[name] = variables.with_value_labels(node, variables.factor(node))
         if (looked_up := patsy.Term(map(patsy.LookupFactor, names))) not in self._terms:
             self._terms.append(looked_up)
 
@@ -107,12 +107,13 @@ class Design:
         shown = self._terms[self.outcome.family == "cox" :]
         order = np.r_[tuple(info.term_slices[term] for term in shown)]
         events = self.outcome.events
+        groups = None if self._groups is None else pd.factorize(self._groups[rows])[0]
         return Block(
             self.outcome._replace(
                 values=self.outcome.values[rows], events=None if events is None else events[rows]
             ),
-            pd.DataFrame(np.asarray(matrix), columns=info.column_names).iloc[:, order],
+            pd.DataFrame(np.asarray(matrix), columns=info.column_names).take(order, axis=1),
             self._offset[rows],
             self._strata[rows].astype(int),
-            None if self._groups is None else pd.factorize(self._groups[rows])[0],
+            None if groups is None or groups.max() + 1 == len(rows) else groups,
         )

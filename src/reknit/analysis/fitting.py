@@ -102,7 +102,7 @@ def _check_settled(result: Any, names: "pd.Index[str]") -> None:
     step = np.linalg.lstsq(information, slope, rcond=1e-15)[0]
     moved = model.exog @ step
     if not (np.abs(moved).max() < SETTLED and getattr(result, "converged", True)):
-        raise _unsettled(names[np.argmax(np.abs(step) * (names != INTERCEPT))])
+        raise _unsettled(names[int(np.argmax(np.abs(step) * (names != INTERCEPT)))])
 
 
 def _unsettled(term: str | None) -> ReknitError:

@@ -35,7 +35,8 @@ class Spelling:
         ]
         self._tokens = re.compile(
             r"""`(?P<ticked>(?:[^`]|``)+)`|\bQ\(\s*(?P<quote>["'])(?P<quoted>.*?)(?P=quote)\s*\)"""
-            rf"|{_TEXT}|\^|\n|(?<![\w.])(?P<bare>{'|'.join(bare) or '(?!)'})(?![\w.])"
+            rf"|{_TEXT}|\^|\n|\bnp\.(?=\w+\()"
+            rf"|(?<![\w.])(?P<bare>{'|'.join(bare) or '(?!)'})(?![\w.])"
         )
 
     def parse(self, code: str) -> ast.expr:
@@ -52,7 +53,7 @@ class Spelling:
         name = match["ticked"].replace("``", "`") if match["ticked"] else None
         name = name or match["quoted"] or match["bare"]
         if name is None:
-            return {"^": "**", "\n": " "}.get(match[0], match[0])
+            return {"^": "**", "\n": " ", "np.": ""}.get(match[0], match[0])
         return f"_column_{self.names.index(self.check(name))}_"
 
     def check(self, name: str) -> str:
@@ -102,6 +103,8 @@ def _most_terms(node: Any) -> int:
             return left * right + left + right
         case ":", [left, right]:
             return left * right
+        case "**", [1, _]:
+            raise ReknitError("In a formula, ^ makes interactions. For a power, write I(age^2).")
         case "**", [left, _]:
             power = getattr(node.args[1].token, "extra", None) or ""
             return left ** min(int(power) if power.isdecimal() else 1, left)

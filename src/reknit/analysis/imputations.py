@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ class Imputations:
                 f"Column {name!r} must give each row's imputation as a whole number, with 0 for "
                 "the original. Correct or remove the other rows."
             )
-        blocks = dict(iter(frame.drop(columns=name).groupby(numbers)))
+        blocks: dict[Any, pd.DataFrame] = dict(iter(frame.drop(columns=name).groupby(numbers)))
         original = blocks.pop(0, None)
         if len(blocks) < 2:
             raise ReknitError(ONE_TABLE)

@@ -1,7 +1,7 @@
 """The left side of a formula, and the family of regression that suits it."""
 
 import ast
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -94,7 +94,7 @@ def _survival(time: ast.expr, event: ast.expr, variables: Variables) -> Outcome:
     return Outcome("cox", meaning, times, _indicator(status, happened[0]))
 
 
-def _levels(factor: Factor) -> list[str] | list[float]:
+def _levels(factor: Factor) -> list[Any]:
     if isinstance(factor, pd.Categorical):
         return factor.remove_unused_categories().categories.tolist()
     return np.unique(factor[~np.isnan(factor)]).tolist()

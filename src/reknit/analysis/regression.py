@@ -1,5 +1,6 @@
 """Fit one regression to every imputation, and pool it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -135,11 +136,11 @@ def _rows_left_out(imputations: Imputations, variables: Variables, counts: list[
 
 def _cautions(table: pd.DataFrame, fits: list[Fit], design: Design, group: str | None) -> list[str]:
     notes, worst = [], table.iloc[int(table["m_needed"].argmax())]
-    if worst["m_needed"] > len(fits):
+    if (needed := int(worst["m_needed"])) > len(fits):
         notes.append(
             f"{len(fits)} imputations are too few: {worst['fmi']:.1%} of the information on "
             f"{worst.name!r} is missing, so another seed would move its interval. Draw at least "
-            f"{worst['m_needed']:.0f} (--imputations {worst['m_needed']:.0f})."
+            f"{needed}, as with --imputations {math.ceil(needed / 10) * 10}."
         )
     if all(one.estimates.equals(fits[0].estimates) for one in fits):
         notes.append(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from reknit import progress
 from reknit.analysis.design import INTERCEPT
 from reknit.analysis.formula import Spelling, parse
 from reknit.analysis.regression import PooledRegression, pool_regression
-from reknit.analysis.variables import Variables
+from reknit.analysis.remembering import remembering
+from reknit.analysis.variables import Variables, check_names
 from reknit.errors import ReknitError, listing, nearest
 from reknit.pooling import check_confidence
 from reknit.table.column import Column
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 MOST_DELTAS = 200
 STEPS = np.arange(-4, 5)
 LOG_ODDS_STEP = 0.75
-CONCLUSIONS = {1: "higher", 0: "inconclusive", -1: "lower"}
+CONCLUSIONS = {1: "positive", 0: "inconclusive", -1: "negative"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class TippingPoint:
     Attributes
     ----------
     table
-        One row per delta: the columns of `pool_regression`, and the conclusion. That is "higher"
-        or "lower" where the interval excludes no effect, and "inconclusive" where it does not.
+        One row per delta: the columns of `pool_regression`, and the conclusion. That is
+        "positive" or "negative" where the interval is wholly so, and else "inconclusive".
     below, above
         The nearest delta on each side of 0 at which the conclusion changes, or None.
     shift
@@ -63,10 +64,10 @@ class TippingPoint:
         return min((d for d in (self.below, self.above) if d is not None), key=abs, default=None)
 
     def summary(self) -> str:
-        start = str(self.table["conclusion"].loc[0.0])
-        state = "includes no effect" if start == "inconclusive" else f"shows a {start} outcome"
+        side = ("includes", "lies above", "lies below")[_conclusion(self.table.loc[0.0])]
+        state = f"{side} {1 if self.baseline.ratio else 0}"
         found = " and at ".join(f"{d:+.3g}" for d in (self.below, self.above) if d is not None)
-        tried = f"holds from {self.table.index[0]:g} to {self.table.index[-1]:g}"
+        tried = f"holds for deltas from {self.table.index[0]:g} to {self.table.index[-1]:g}"
         return (
             f"With no shift, the {100 * self.level:g}% interval of {self.term} {state}. "
             f"That {f'changes at delta {found}' if found else tried}."
@@ -116,10 +117,12 @@ def tipping_point(
     # Mistakes in the request show before any training.
     spelling = Spelling(list(frame.columns))
     column = spelling.check(str(column))
-    parse(formula, spelling)
+    outcome, terms = parse(formula, spelling)
+    check_names([outcome, *chain(*terms)], spelling)
     check_confidence(level)
     if not hasattr(imputer, "plan_"):
         imputer.fit(table)
+    imputer, group = remembering(imputer), group or imputer.plan_.group
     unshifted = [as_frame(drawn) for drawn in imputer.sample(table, m)]
     variables = [Variables(drawn, schema) for drawn in unshifted]
     described = imputer.plan_.columns[imputer.plan_.names.index(column)]
@@ -186,8 +189,8 @@ def _grid(deltas: Iterable[float] | None, column: Column, series: "pd.Series[Any
 
 
 def _find_term(term: str | None, names: list[str]) -> str:
-    if term in names:
-        return str(term)
+    if exact := [name for name in names if name.replace(" ", "") == str(term).replace(" ", "")]:
+        return exact[0]
     if term is None:
         matches = [name for name in names if name != INTERCEPT] or names
     else:  # a label, by its column's name

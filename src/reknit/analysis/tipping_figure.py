@@ -4,7 +4,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, ScalarFormatter
+from matplotlib.ticker import LogFormatter
 
 if TYPE_CHECKING:
     from reknit.analysis.tipping import TippingPoint
@@ -33,7 +33,7 @@ def draw(result: "TippingPoint") -> Figure:
             )
     if ratio:
         axes.set_yscale("log")
-        axes.yaxis.set_major_formatter(ScalarFormatter())
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(_PlainMinor(minor_thresholds=(2, 0.5)))
     measure = (ratio or "coefficient").replace("_", " ").capitalize()
     axes.set_xlabel(fill(f"Delta, {result.shift}", 80), parse_math=False)

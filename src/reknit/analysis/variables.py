@@ -10,6 +10,7 @@ import patsy
 from reknit.analysis.formula import MAX_COEFFICIENTS, Spelling, too_large
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
+from reknit.files import value_labels
 from reknit.table import spelling as cells
 from reknit.table.column import Column, holds_numbers
 from reknit.table.expressions import Expression
@@ -62,7 +63,9 @@ class Variables:
                 node = inner
         node_text = self.spelling.show(node, quoted=True)
         read = {column.name: (column, codes) for column, codes in map(self._read, _names(node))}
-        codes = np.column_stack([codes for _, codes in read.values()] or [self.frame.index * 0.0])
+        codes = np.column_stack(
+            [codes for _, codes in read.values()] or [np.zeros(len(self.frame))]
+        )
         values = Expression(node_text, [column for column, _ in read.values()]).evaluate(codes)
         if (np.isnan(values) & ~np.isnan(codes).any(1)).any():
             raise ReknitError(
@@ -105,9 +108,20 @@ class Variables:
             positions, distinct = pd.factorize(self.numbers(node), sort=True)  # type: ignore[assignment]
             if len(distinct) > MAX_COEFFICIENTS:
                 raise too_large()
-            levels = distinct.tolist()
+            levels = list(distinct)
         names = [cells.number_text(one) if isinstance(one, float) else str(one) for one in levels]
         return pd.Categorical.from_codes(positions.astype(int), pd.Index(names, dtype=object))
+
+    def with_value_labels(self, node: ast.expr, factor: Factor) -> Factor:
+        """Name the codes of a column from SPSS or Stata by their labels."""
+        if not isinstance(factor, pd.Categorical):
+            return factor
+        name = self.spelling.show(node.args[0] if isinstance(node, ast.Call) else node)
+        labels = value_labels(self.frame).get(name, {})
+        spelt = {cells.exact_key(code): label for code, label in labels.items()}
+        renamed = {level: spelt.get(level, level) for level in factor.categories}
+        distinct = len(set(renamed.values())) == len(renamed)
+        return factor.rename_categories(renamed) if distinct else factor
 
     def _with_reference(self, node: ast.expr, choice: ast.expr) -> pd.Categorical:
         match choice:
@@ -146,5 +160,11 @@ def _names(node: ast.expr) -> list[ast.Name]:
     return [part for part in parts if isinstance(part, ast.Name) and id(part) not in functions]
 
 
+def check_names(nodes: list[ast.expr], spelling: Spelling) -> None:
+    for node in nodes:
+        for name in _names(node):
+            spelling.check(spelling.show(name))
+
+
 def is_empty(factor: Factor) -> Mask:
-    return np.asarray(pd.isna(factor)).reshape(len(factor), -1).any(1)
+    return np.reshape(pd.isna(factor), (len(factor), -1)).sum(1) > 0

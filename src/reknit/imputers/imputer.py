@@ -274,6 +274,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             frame = frame.set_axis(self.plan_.names, axis=1)
         return View(self._layout, frame)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Measure first, so that a pickle does not carry the rows kept for that."""
+        if getattr(self, "_unmeasured", None) is not None:
+            self.assessments()
+        return super().__getstate__()
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True

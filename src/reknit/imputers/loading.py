@@ -4,10 +4,11 @@ import os
 from typing import Any
 
 from reknit.errors import ReknitError
+from reknit.imputers.images.imputer import ImageImputer
 from reknit.imputers.imputer import Imputer
 from reknit.imputers.model_file import damaged, read_model
 
-_KINDS: dict[str, Any] = {"table": Imputer}
+_KINDS: dict[str, Any] = {"images": ImageImputer, "table": Imputer}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -63,19 +64,19 @@ def _fill(held: _Opaque, table: pd.DataFrame) -> Filled:
 
 
 def _result(client: Any, future: Any) -> Filled:
-    from distributed import KilledWorker, wait
+    from distributed import KilledWorker
 
-    while not future.done():
+    while True:
         try:
-            wait(future, timeout=PATIENCE_SECONDS)
+            return future.result(timeout=PATIENCE_SECONDS)
         except TimeoutError:
+            if future.status == "error":
+                raise
             if not client.nthreads():
-                raise ReknitError(
-                    "The cluster has no worker. Start some with `dask worker`."
-                ) from None
-    try:
-        return future.result()
-    except KilledWorker:
-        raise ReknitError(
-            "Workers died repeatedly on one batch. Give them more memory, or lower --batch-rows."
-        ) from None
+                raise ReknitError("The cluster has no worker. Start `dask worker`.") from None
+        except KilledWorker:
+            raise ReknitError(
+                "Workers kept dying on one batch. Give them more memory, or lower --batch-rows."
+            ) from None
+        except CancelledError:
+            raise ReknitError("The scheduler went away. Start it, and run this again.") from None

@@ -14,7 +14,7 @@ def periodontal_cohort(n_rows: int = 300, seed: int = 0, gaps: float = 0.1) -> p
     """One row per patient: risk factors, then depth and attachment at 28 teeth x 6 sites.
 
     Age, smoking, diabetes and plaque drive severity. Neighbouring and mirror teeth are alike,
-    furcation exists on molars only, and lost teeth have no measurements. About the share `gaps` of
+    furcation exists on molars only, and lost teeth (0 in `present_tNN`) have no measurements. About the share `gaps` of
     the other cells is missing, more often in older patients.
     """
     rng = np.random.default_rng(seed)
@@ -68,7 +68,8 @@ def periodontal_cohort(n_rows: int = 300, seed: int = 0, gaps: float = 0.1) -> p
         "sex": rng.choice(["female", "male"], n_rows),
         "diabetes": diabetes.astype(int),
     }
-    return pd.concat([pd.DataFrame(patients), cells], axis=1).convert_dtypes()
+    present = pd.DataFrame((~lost).astype(int), columns=[f"present_t{n:02}" for n in TEETH])
+    return pd.concat([pd.DataFrame(patients), cells, present], axis=1).convert_dtypes()
 
 
 def _tooth_field(

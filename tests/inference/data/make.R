@@ -1,4 +1,4 @@
-# Writes stack.csv and pooled_by_r.csv beside this script. Run it here: Rscript make.R
+# Writes stack.csv and pooled_by_r.csv beside this script. Run it here, with reknit on the PATH.
 suppressMessages({library(mice); library(survival)})
 
 set.seed(1)
@@ -15,8 +15,11 @@ cohort <- data.frame(
   died = rbinom(n, 1, 0.75)
 )
 for (name in c("age", "ward", "sbp", "smoker")) cohort[runif(n) < 0.15, name] <- NA
-write.csv(complete(mice(cohort, m = 5, printFlag = FALSE), "long", include = TRUE),
-          "stack.csv", row.names = FALSE)
+files <- file.path(tempdir(), c("cohort.csv", "stack.csv"))
+write.csv(cohort, files[1], row.names = FALSE, na = "")
+Sys.unsetenv("LD_LIBRARY_PATH")  # R's own can make Python load another build's library
+stopifnot(system2("reknit", c("impute", files[1], "-o", files[2], "--imputations", 5)) == 0)
+invisible(file.copy(files[2], "stack.csv", overwrite = TRUE))
 
 imputed <- as.mids(read.csv("stack.csv", stringsAsFactors = TRUE))
 models <- list(

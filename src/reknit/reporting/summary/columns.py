@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from reknit.reporting.summary.disclosure import without_dates
 from reknit.reporting.summary.distributions import agreement, distribution
 from reknit.reporting.summary.sample import Sample
 from reknit.reporting.totals import Totals
@@ -22,8 +21,7 @@ def describe_columns(
     """Without `assessments` nothing was filled, and "filled" counts the gaps that could be."""
     plan, outcomes = sample.view.plan, defaultdict(list)
     for (name, status, reason), count in totals.gaps.items():
-        shown = without_dates(reason) if name in plan.inferred else reason
-        outcomes[name].append({"status": status, "reason": shown, "count": count})
+        outcomes[name].append({"status": status, "reason": sample.discreet(reason), "count": count})
     entries: list[dict[str, Any]] = []
     for column, codes in zip(plan.columns, sample.view.codes.T, strict=True):
         own = outcomes[column.name]

@@ -32,6 +32,11 @@ def enough(patients: Ints) -> bool:
     return len(np.unique(patients)) >= FEWEST_PATIENTS
 
 
-def without_dates(inferred_rule: str) -> str:
-    """A rule found in the data may turn on the day of one patient's visit."""
-    return _DATE.sub(r"a day in \1", inferred_rule)
+def discreet_conditions(view: View, patients: Ints) -> dict[str, str]:
+    """Rules found in the data may turn on one patient's label or day. These are their stand-ins."""
+    plan, stand_ins = view.plan, {}
+    for name in plan.inferred:
+        condition, closed = plan.applies_if[name], plan.rules.closed(plan.positions[name], view.codes)
+        shown = _DATE.sub(r"a day in \1", condition)
+        stand_ins[condition] = shown if enough(patients[closed]) else "a few patients are left aside"
+    return stand_ins

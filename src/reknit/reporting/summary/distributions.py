@@ -50,7 +50,8 @@ def agreement(
         guess, truth, spread = np.array(pairs).T / per_unit
         groups = {"guess": origin + guess, "truth": origin + truth, "spread": spread}
         # One extreme value could be worked out from the mean and spread that it dominates.
-        kept = spread <= (np.ptp(shown["edges"]) / 2 if "edges" in shown else np.inf)
+        reach = np.ptp(shown["edges" if "edges" in shown else "codes"])
+        kept = spread <= max(reach / 2, column.step / per_unit)
         return {"unit": unit} | {k: v[kept] for k, v in groups.items()} if kept.any() else None
     places = {label: place for place, label in enumerate(shown["labels"])}
     counts = np.zeros((len(places) + 1, len(places) + 1), dtype=int)
@@ -83,7 +84,7 @@ def _by_label(
         counts = np.bincount(own, minlength=len(support))[kept]
         counts = np.append(counts, len(own) - counts.sum()) if pooled else counts
         shares[name] = counts / max(counts.sum(), 1)
-    return {"labels": labels + [POOLED] * pooled} | shares
+    return {"labels": labels + [POOLED] * pooled, "codes": support[kept]} | shares
 
 
 def _by_bin(column: Column, series: dict[str, Floats], patients: Ints) -> dict[str, Any] | None:

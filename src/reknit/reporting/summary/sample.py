@@ -11,7 +11,7 @@ from reknit.files import value_labels
 from reknit.imputers.cells import status
 from reknit.imputers.completion import Outcome, best_guesses, with_uncertainty
 from reknit.imputers.methods.base import Summary
-from reknit.reporting.summary.disclosure import patient_numbers
+from reknit.reporting.summary.disclosure import discreet_conditions, patient_numbers
 from reknit.reporting.totals import Outcomes, foreseen_outcomes
 from reknit.table.column import Column
 from reknit.table.insertion import as_text
@@ -50,6 +50,15 @@ class Sample:
     def _value_labels(self) -> dict[str, dict[str, str]]:
         named = value_labels(self.view.frame).items()
         return {name: {exact_key(code): text for code, text in own.items()} for name, own in named}
+
+    @cached_property
+    def _stand_ins(self) -> dict[str, str]:
+        return discreet_conditions(self.view, self.patients)
+
+    def discreet(self, text: str) -> str:
+        """A reason or a rule, fit to show where it ends in a condition found in the data."""
+        found = max((own for own in self._stand_ins if text.endswith(own)), key=len, default=None)
+        return text.removesuffix(found) + self._stand_ins[found] if found else text
 
     def label(self, column: Column, code: float) -> str:
         """A code as people read it, with its name where an SPSS or Stata file gives one."""

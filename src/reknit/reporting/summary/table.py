@@ -13,7 +13,6 @@ from reknit.imputers.cells import status
 from reknit.imputers.completion import Outcome
 from reknit.reporting.summary.chart import describe_chart
 from reknit.reporting.summary.columns import STATUSES, describe_columns
-from reknit.reporting.summary.disclosure import without_dates
 from reknit.reporting.summary.gaps import describe_gaps
 from reknit.reporting.summary.manuscript import methods_paragraph
 from reknit.reporting.summary.patients import patient_rows
@@ -89,7 +88,7 @@ def _run(
         "group": view.plan.group,
         "rules": _rules(sample),
         "broken_rules": {
-            without_dates(rule) if rule.startswith(view.plan.inferred) else rule: count
+            sample.discreet(rule): count
             for rule, count in broken.items()
         },
     }
@@ -102,7 +101,7 @@ def _rules(sample: Sample) -> list[str]:
     rules += ["depth, recession and attachment level add up at each site"] * bool(sums)
     rules += [f"{name} = {formula}" for name, formula in plan.equals.items()]
     for name, condition in plan.applies_if.items():
-        shown = f"{without_dates(condition)} (inferred)" if name in plan.inferred else condition
+        shown = f"{sample.discreet(condition)} (inferred)" if name in plan.inferred else condition
         rules.append(f"{name} applies only if {shown}")
     bounded = defaultdict(list)
     for column in plan.columns:

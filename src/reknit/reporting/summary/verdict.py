@@ -69,6 +69,9 @@ def _lead(summary: dict[str, Any]) -> Iterator[str]:
         f"The gaps are {percent(table['gaps'] / table['cells'])} of the cells, in "
         f"{sum(column['gaps'] > 0 for column in columns):,} of {counted(len(columns), 'column')}."
     )
+    if table["not_applicable"]:
+        share = percent(table["not_applicable"] / table["gaps"])
+        yield f"Of them, {share} do not apply to their patient and stay empty."
     grades = Counter(column["grade"] for column in columns)
     phrases = {
         "well": "filled well",

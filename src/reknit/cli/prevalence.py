@@ -1,0 +1,82 @@
+"""`reknit prevalence`: CDC/AAP case categories from periodontal charts with gaps."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reknit import progress
+from reknit.cli import pooled_output, reading
+from reknit.cli.common import SchemaFile, Seed, Source, check_outputs, say, show_table
+from reknit.errors import ReknitError
+
+
+def command(
+    source: Source,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Write each patient's probability of each category."),
+    ] = None,
+    imputations: Annotated[int, typer.Option(min=2, help="How many tables to draw.")] = 20,
+    model: Annotated[Path | None, typer.Option(help="Use a saved model, without fitting.")] = None,
+    level: pooled_output.Level = 0.95,
+    schema: SchemaFile = None,
+    seed: Seed = 0,
+    as_json: pooled_output.AsJson = False,
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    dates: reading.Dates = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    header_row: reading.HeaderRow = None,
+) -> None:
+    """Estimate the prevalence of periodontitis from full and partial charts."""
+    from reknit.analysis.periodontitis import prevalence
+    from reknit.files import read, write
+    from reknit.files.formats import check_format
+    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.loading import load
+
+    check_outputs([output], [source, schema, model])
+    if output:
+        check_format(output)
+    if model and schema:
+        raise ReknitError("A saved model keeps its own schema. Give --model or --schema, not both.")
+    table = read(
+        source,
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        encoding=encoding,
+        sheet=sheet,
+        header_row=header_row,
+    )
+    imputer = load(model) if model else Imputer(schema=pooled_output.load_schema(schema, table), random_state=seed)
+    if not isinstance(imputer, Imputer):
+        raise ReknitError(f"{model} is a model of images. Give one that was fitted on charts.")
+    with progress.shown():
+        found = prevalence(imputer, table, imputations, level=level)
+    if output:
+        keys = [column.name for column in imputer.plan_.columns if column.kind == "identifier"]
+        chart = imputer.plan_.chart
+        keys = list(filter(None, [chart.patient, chart.visit])) if chart and chart.patient else keys[:1]
+        patients = found.patients.add_prefix("p_")
+        patients.insert(0, "row", table.index.get_indexer(patients.index) + 1)
+        for key in reversed(keys):
+            patients.insert(1, key, table[key], allow_duplicates=True)
+        write(patients, output)
+    n_patients = int(found.patients.notna().all(axis=1).sum())
+    if as_json:
+        categories = found.cohort.reset_index().to_dict("records")
+        described = {"patients": n_patients, "m": imputations, "level": level}
+        typer.echo(json.dumps(described | {"categories": categories}, indent=2))
+        return
+    say(f"CDC/AAP categories of {n_patients:,} patients with teeth, over {imputations} imputations.\n")
+    rows = [
+        [category, f"{share:.1%}", f"{low:.1%} to {high:.1%}", f"{fmi:.2f}"]
+        for category, share, _, low, high, fmi in found.cohort.itertuples()
+    ]
+    show_table(["category", "prevalence", f"{100 * level:g}% interval", "fmi"], rows, [1, 2, 3])
+    if output:
+        say(f"\nWrote each patient's probabilities to {output}.")

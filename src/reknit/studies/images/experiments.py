@@ -1,0 +1,181 @@
+"""The picture grid, loss curves, accuracy before and after filling, and the baselines."""
+
+import hashlib
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from reknit import __version__, progress, scoring
+from reknit.amputation import MECHANISMS
+from reknit.arrays import Mask
+from reknit.imputers.images.imputer import ImageImputer
+from reknit.imputers.images.stacks import Stack
+from reknit.imputers.loading import load
+from reknit.reporting.image_sheet import MOST_IMAGES, draw_sheet
+from reknit.studies.images.fashion import Dataset, load_dataset
+from reknit.studies.images.protocol import Protocol
+from reknit.studies.output import Findings, Printable, new_figure
+
+RATES = (0.3, 0.5, 0.7, 0.9)
+GRID_CASE = ("mar", 0.5)
+CURVE_RATE = 0.6
+BASELINE_RATE = 0.5
+QUICK_IMAGES = (3000, 500)
+QUICK_STEPS = 100
+
+# The paper's Table 1, at RATES.
+PAPER_BEFORE = {
+    "mcar": (0.6379, 0.6361, 0.6321, 0.6401),
+    "mar": (0.6410, 0.5360, 0.5325, 0.5306),
+    "mnar": (0.6175, 0.5165, 0.5018, 0.5001),
+}
+PAPER_AFTER = {
+    "mcar": (0.8421, 0.8399, 0.8332, 0.8464),
+    "mar": (0.8422, 0.8399, 0.8432, 0.8405),
+    "mnar": (0.8418, 0.8531, 0.8620, 0.8710),
+}
+# Its Table 2, under MECHANISMS.
+PAPER_METHODS = {
+    "generation": (0.8331, 0.8379, 0.8397),
+    "knn": (0.7336, 0.7328, 0.7374),
+    "median": (0.7357, 0.7325, 0.7303),
+    "mean": (0.7340, 0.7361, 0.7355),
+}
+
+
+def run(folder: Path, data: Path | None = None, quick: bool = False, seed: int = 0) -> Printable:
+    """`data` is a folder with Fashion-MNIST's four IDX files, or others under the same names."""
+    dataset, steps = load_dataset(data), QUICK_STEPS if quick else None
+    dataset = dataset.first(*QUICK_IMAGES) if quick else dataset
+    findings = Findings(folder, "Images with missing pixels: GENERATION, rerun")
+    protocol = Protocol(dataset, seed)
+    if quick:
+        findings.say("This is a quick run, with little training. Do not compare it with the paper.")
+    findings.say(
+        f"{len(dataset.train):,} training and {len(dataset.test):,} test images. The rate is the "
+        "share of images that lose one and the same random half of their pixels. Accuracy is that "
+        "of five nearest neighbours among the undamaged training images; on undamaged test images "
+        f"it is {protocol.right_undamaged.mean():.4f}."
+    )
+    default = _default_model(findings.folder, dataset, steps, seed)
+    verdicts, errors = _fixed_methods(protocol, default)
+    verdicts["none"] = protocol.right(protocol.zeroed())
+
+    after, cases = {}, list(product(MECHANISMS, RATES))
+    with progress.task("Training GENERATION", len(cases)) as advance:
+        for case in cases:
+            network = protocol.train_generation(*case, steps)
+            after[case] = protocol.accuracy_after(network, *case)
+            if case == GRID_CASE:
+                errors["generation"] = _error(
+                    protocol, network.transform(dataset.test, protocol.half)
+                )
+                _picture_grid(findings, protocol, network, default)
+            advance(1)
+    _loss_curves(findings, protocol, steps)
+
+    def accuracy(method: str, mechanism: str, rate: float) -> float:
+        if method == "generation":
+            return after[mechanism, rate]
+        hit = protocol.hit(mechanism, rate)
+        return protocol.accuracy(hit, verdicts[method][hit])
+
+    by_rate = [
+        {
+            "mechanism": mechanism.upper(),
+            "rate": f"{rate:.0%}",
+            "before (paper)": PAPER_BEFORE[mechanism][RATES.index(rate)],
+            "before": accuracy("none", mechanism, rate),
+            "generation (paper)": PAPER_AFTER[mechanism][RATES.index(rate)],
+            "generation": accuracy("generation", mechanism, rate),
+            "auto": accuracy("auto", mechanism, rate),
+        }
+        for mechanism, rate in cases
+    ]
+    findings.table(
+        "accuracy", pd.DataFrame(by_rate), "Experiment 3: accuracy before and after filling."
+    )
+    findings.say(
+        "The paper's accuracy before filling hardly moves with the rate under MCAR. Here it falls, "
+        "as it must when more images are damaged. The paper does not say what its classifier was "
+        "trained on, and its best figures exceed what this one reaches on undamaged Fashion-MNIST."
+    )
+    baselines = []
+    for method in (*PAPER_METHODS, "gaussian", "auto"):
+        row: dict[str, object] = {"method": method}
+        for mechanism, paper in zip(
+            MECHANISMS, PAPER_METHODS.get(method, [np.nan] * 3), strict=True
+        ):
+            row[f"{mechanism.upper()} (paper)"] = paper
+            row[mechanism.upper()] = accuracy(method, mechanism, BASELINE_RATE)
+        baselines.append(row | {"RMSE": errors[method]})
+    caption = (
+        f"Experiment 4: accuracy by method at a rate of {BASELINE_RATE:.0%} (the paper gives none), "
+        "and the RMSE on the lost half of all test images."
+    )
+    findings.table("baselines", pd.DataFrame(baselines), caption)
+    findings.say(
+        "Every method here learns from the complete training images, as GENERATION does. The paper "
+        "does not say what its baselines learnt from, and has KNN no better than the mean."
+    )
+    return findings.finish()
+
+
+def _default_model(folder: Path, data: Dataset, steps: int | None, seed: int) -> ImageImputer:
+    """Kept in the folder, so that a second run on the same images need not train it again."""
+    digest = hashlib.sha256(f"{__version__} {steps} {seed}".encode())
+    digest.update(data.train.data)
+    path = folder / f"auto-{digest.hexdigest()[:12]}.reknit"
+    if not path.exists():
+        ImageImputer(random_state=seed, steps=steps).fit(data.train).save(path)
+    return load(path)
+
+
+def _fixed_methods(
+    protocol: Protocol, default: ImageImputer
+) -> tuple[dict[str, Mask], dict[str, float]]:
+    """For methods whose fit ignores the mechanism: each image's verdict once filled, and the RMSE."""
+    verdicts, errors = {}, {}
+    for method in ("auto", "gaussian", "knn", "median", "mean"):
+        imputer = default if method == "auto" else ImageImputer(method).fit(protocol.data.train)
+        filled = imputer.transform(protocol.data.test, protocol.half)
+        verdicts[method], errors[method] = protocol.right(filled), _error(protocol, filled)
+    return verdicts, errors
+
+
+def _error(protocol: Protocol, filled: Stack) -> float:
+    return scoring.rmse(protocol.data.test[:, protocol.half], filled[:, protocol.half])
+
+
+def _picture_grid(
+    findings: Findings, protocol: Protocol, network: ImageImputer, default: ImageImputer
+) -> None:
+    images = list(protocol.data.test[protocol.hit(*GRID_CASE)][:MOST_IMAGES, ..., None])
+    gaps = [protocol.half[..., None]] * len(images)
+    filled, *interval = default.fill(images, mask=gaps)
+    fills = {"generation": network.transform(images, gaps), "auto": filled}
+    caption = (
+        "Experiment 1: the first test images damaged under MAR at 50%. The uncertainty is the "
+        "width of the default method's 90% interval."
+    )
+    findings.figure("pictures", draw_sheet(gaps, fills, images, interval), caption)
+
+
+def _loss_curves(findings: Findings, protocol: Protocol, steps: int | None) -> None:
+    figure, (panel,) = new_figure()
+    curves: dict[str, object] = {}
+    for mechanism, line in zip(MECHANISMS, ("o-", "s--", "^:"), strict=True):
+        history = protocol.train_generation(mechanism, CURVE_RATE, steps).history_
+        assert history is not None
+        curves |= {"step": history.steps, mechanism.upper(): history.training}
+        panel.plot(history.steps, history.training, line, label=mechanism.upper())
+    panel.set(xlabel="Training step", ylabel="Mean squared error", ylim=(0, None))
+    panel.legend(frameon=False)
+    caption = (
+        "Experiment 2: GENERATION's training loss at a rate of 60%, in ten equal spans, which at "
+        "full size are its epochs. The paper found the loss lowest under MCAR."
+    )
+    findings.figure("loss", figure, caption)
+    findings.table("loss", pd.DataFrame(curves), "The values of these curves.", show=False)

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+from tables import clinic, with_gaps
+
+from reknit import Imputer, Schema
+from reknit.table.plan import Plan
+
+TRUTH = clinic(400)
+
+
+def conditions(table):
+    return Plan.infer(table, Schema()).applies_if
+
+
+@pytest.mark.parametrize(
+    ("group", "condition"),
+    [
+        (TRUTH["smoker"] == "no", 'smoker != "no"'),
+        (TRUTH["stage"] == 3, "stage < 3"),
+        (TRUTH["age"] < 35, "age > 34"),
+    ],
+)
+def test_a_group_with_no_values_is_found(group, condition):
+    table = with_gaps(TRUTH, 0.1, keep=("age",))
+    assert conditions(table.assign(temperature=table["temperature"].mask(group))) == {"temperature": condition}
+
+
+def test_ordinary_gaps_are_not_mistaken_for_one():
+    rng = np.random.default_rng(0)
+    for seed in range(10):
+        steep = rng.random(len(TRUTH)) < 1 / (1 + np.exp(-(TRUTH["age"] - 55) / 6))
+        assert not conditions(with_gaps(TRUTH, 0.1 * seed, seed))
+        assert not conditions(TRUTH.assign(sbp=TRUTH["sbp"].mask(steep)))
+
+
+def test_they_stay_empty_until_asked_for():
+    table = with_gaps(TRUTH.assign(packs=TRUTH["temperature"].mask(TRUTH["smoker"] == "no")))
+    imputer = Imputer().fit(table)
+    for filled in (imputer.transform(table), *imputer.sample(table, 2)):
+        assert filled["packs"].isna().equals(filled["smoker"] == "no")
+    left = imputer.cells(table).query("status == 'not_applicable'")
+    assert set(left.reason) == {'only ever recorded where smoker != "no"'}
+    assert Imputer(fill_anyway=["packs"]).fit_transform(table)["packs"].notna().all()
+
+
+def test_two_columns_cannot_gate_each_other():
+    first = pd.Series([1.0, 0.0] * 100)
+    table = pd.DataFrame({"a": first.mask(first.index >= 150), "b": first.mask(first.index < 50)})
+    table.loc[:49, "a"], table.loc[150:, "b"] = 2, 2
+    assert len(conditions(table.astype("category"))) == 1

@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors
+import safetensors.numpy
+from tables import clinic, with_gaps
+
+import reknit
+
+FIXTURES = Path(__file__).parent / "fixtures"
+TABLE = with_gaps(clinic(150)).assign(
+    assay=np.random.default_rng(0).normal(size=150),
+    comments=[f"felt dizzy on day {day} of the trial" for day in range(150)],
+)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.reknit"
+    imputer = reknit.Imputer(schema={"constraints": ["dbp < sbp"]}, random_state=3).fit(TABLE)
+    imputer.save(path)
+    return imputer, path
+
+
+def test_a_loaded_model_gives_identical_results(saved):
+    imputer, path = saved
+    loaded = reknit.load(path)
+    assert loaded.transform(TABLE).equals(imputer.transform(TABLE))
+    assert loaded.cells(TABLE).equals(imputer.cells(TABLE))
+    assert loaded.sample(TABLE, 2)[1].equals(imputer.sample(TABLE, 2)[1])
+    assert loaded.quality_.equals(imputer.quality_)
+    assert loaded.columns_.equals(imputer.columns_)
+
+
+def test_it_holds_no_patient_data(saved):
+    stored = saved[1].read_bytes()
+    assert b"P0001" not in stored
+    assert b"dizzy" not in stored
+    for value in TABLE["assay"]:
+        assert np.float64(value).tobytes() not in stored
+        assert repr(value).encode() not in stored
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b[:-100], lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:], lambda b: b"", lambda b: b"a,b\n1,2\n" * 9],
+    ids=["cut short", "one bit", "empty", "another file"],
+)
+def test_a_damaged_file(saved, tmp_path, damage):
+    (tmp_path / "bad").write_bytes(damage(saved[1].read_bytes()))
+    with pytest.raises(reknit.ReknitError, match="damaged"):
+        reknit.load(tmp_path / "bad")
+
+
+def test_a_newer_file(tmp_path):
+    safetensors.numpy.save_file({}, tmp_path / "new", {"format": "reknit", "format_version": "2"})
+    with pytest.raises(reknit.ReknitError, match="Upgrade reknit"):
+        reknit.load(tmp_path / "new")
+
+
+@pytest.mark.parametrize("name", ["table", "chart"])
+def test_version_1_files_still_give_their_results(name):
+    """These files stand for what users have saved. Never make them again."""
+    imputer = reknit.load(FIXTURES / f"{name}.v1.reknit")
+    recorded = json.loads((FIXTURES / f"{name}.v1.json").read_text())
+    table = pd.DataFrame(recorded["table"])
+    results = {"guess": imputer.transform(table), "draw": imputer.sample(table, 1)[0]}
+    for key, result in results.items():
+        pd.testing.assert_frame_equal(result, pd.DataFrame(recorded[key]), check_dtype=False)

@@ -1,0 +1,41 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from tables import clinic, with_gaps
+
+from reknit import Imputer
+
+NUMBERS = with_gaps(clinic(120)[["age", "dbp", "stage"]])
+
+
+@parametrize_with_checks([Imputer()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_pipeline_under_cross_validation():
+    scores = cross_val_score(make_pipeline(Imputer(), Ridge()), NUMBERS, clinic(120)["sbp"], cv=2)
+    assert scores.min() > 0.5
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_set_output_keeps_values_under_their_own_names(output):
+    imputer = Imputer().fit(NUMBERS)
+    expected = imputer.transform(NUMBERS)
+    filled = imputer.set_output(transform=output).transform(NUMBERS[NUMBERS.columns[::-1]])
+    assert type(filled).__module__.startswith(output)
+    for name in NUMBERS:
+        np.testing.assert_array_equal(filled[name], expected[name])
+
+
+def test_pickle_holds_no_rows_even_before_a_baseline_is_measured():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
+    stored = pickle.dumps(Imputer("mean").fit(table))
+    assert table["a"].to_numpy()[7].tobytes() not in stored
+    assert pickle.loads(stored).quality_["n_held_out"].sum() > 0

@@ -1,0 +1,115 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import with_gaps
+
+import reknit
+from reknit.studies.periodontal_cohort import periodontal_cohort
+from reknit.table.dental.protocols import protocol_cells
+
+COHORT = periodontal_cohort(100, gaps=0)
+SMALL = COHORT.filter(regex=r"^(patient_id|age|(pd|cal)_t0[2-7]_\w+|furc_t0[23])$").astype({"age": float})
+SITES = SMALL.filter(regex="^(pd|cal)").columns
+
+
+def to_long(wide):
+    cells = wide.melt(["patient_id", "age"], SITES)
+    cells[["name", "tooth", "site"]] = cells["variable"].str.split("_", expand=True)
+    keys = ["patient_id", "age", "tooth", "site"]
+    return cells.pivot(index=keys, columns="name", values="value").astype(float).reset_index()
+
+
+@pytest.fixture(scope="module")
+def wide():
+    table = with_gaps(SMALL, 0.25, keep=("patient_id", "age"))
+    return table, reknit.Imputer(rounding=False).fit(table)
+
+
+def rmse(filled, truth, table):
+    return np.sqrt(np.nanmean((filled - truth).to_numpy(float, na_value=np.nan)[table.isna()] ** 2))
+
+
+def test_sharing_weights_beats_the_general_engine(wide):
+    table, imputer = wide
+    general = reknit.Imputer(schema={"chart": {"enabled": False}}, rounding=False).fit(table)
+    errors = [rmse(i.transform(table)[SITES], SMALL[SITES], table[SITES]) for i in (imputer, general)]
+    assert errors[0] < 0.96 * errors[1]
+
+
+def test_the_long_layout_is_as_accurate_and_comes_back_long(wide):
+    table, imputer = wide
+    long, truth, names = to_long(table), to_long(SMALL), ["pd", "cal"]
+    long.loc[::7, "age"] = np.nan
+    filled = reknit.Imputer(rounding=False).fit_transform(long)
+    assert filled[["patient_id", "age", "tooth", "site"]].equals(truth[["patient_id", "age", "tooth", "site"]])
+    assert filled[names].isna().equals(truth[names].isna())
+    expected = rmse(imputer.transform(table)[SITES], SMALL[SITES], table[SITES])
+    assert rmse(filled[names], truth[names], long[names]) == pytest.approx(expected, rel=0.05)
+
+
+def test_absent_teeth_stay_empty(wide):
+    table, imputer = wide
+    for filled in (imputer.transform(table), *imputer.sample(table, 1)):
+        assert filled.isna().equals(SMALL.isna())
+    assert set(imputer.cells(table).query("status != 'filled'").reason) == {"the tooth is absent"}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_anatomy_holds(sign):
+    table = SMALL[:40].filter(regex="_mb|furc").astype(float)
+    sites = [f"t0{tooth}_mb" for tooth in range(2, 8)]
+    for site in sites:
+        table[f"rec_{site}"] = sign * (table[f"cal_{site}"] - table[f"pd_{site}"])
+    table = with_gaps(table.assign(furc_t07=0.0), 0.4)
+    imputer = reknit.Imputer(schema={"chart": {"present": "all"}}).fit(table)
+    for filled in (imputer.transform(table), *imputer.sample(table, 2)):
+        assert filled["furc_t07"].equals(table["furc_t07"])
+        assert filled.drop(columns="furc_t07").notna().all(axis=None)
+        assert filled.filter(regex="^(pd|cal)").min(axis=None) >= 0
+        for site in sites:
+            assert (filled[f"cal_{site}"] == filled[f"pd_{site}"] + sign * filled[f"rec_{site}"]).all()
+
+
+def test_a_repeated_site_is_refused():
+    long = to_long(SMALL)
+    with pytest.raises(reknit.ReknitError, match=f"Row {len(long) + 1} .* repeats"):
+        reknit.Imputer().fit(pd.concat([long, long[:1]]))
+
+
+def ramfjord_after(n_full):
+    return COHORT.mask(protocol_cells(COHORT, None, "ramfjord") & (COHORT.index >= n_full)[:, None])
+
+
+def test_prevalence_from_partial_charts(run, tmp_path):
+    partial = ramfjord_after(60)
+    partial.to_csv(tmp_path / "charts.csv", index=False)
+    status, _ = run("impute", tmp_path / "charts.csv", "-o", tmp_path / "out.csv", "--save-model", tmp_path / "model")
+    assert status == 0
+    imputer = reknit.load(tmp_path / "model")
+    truth = reknit.prevalence(imputer, COHORT[60:], m=2)
+    found = reknit.prevalence(imputer, partial[60:], m=5)
+    assert set(np.unique(truth.patients)) == {0, 1}
+    assert found.patients.sum(axis=1).to_numpy() == pytest.approx(1)
+    assert (found.cohort.prevalence - truth.cohort.prevalence).abs().max() < 0.13
+    assert truth.cohort.prevalence.between(found.cohort.low, found.cohort.high).all()
+    status, printed = run(
+        *("prevalence", tmp_path / "charts.csv", "--model", tmp_path / "model"),
+        *("--imputations", 2, "--json", "-o", tmp_path / "patients.csv"),
+    )
+    assert json.loads(printed)["patients"] == 100
+    assert list(pd.read_csv(tmp_path / "patients.csv")["patient_id"]) == list(COHORT["patient_id"])
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (ramfjord_after(60).filter(regex="^(?!present)"), "nothing says which others"),
+        (ramfjord_after(0), "sample of full-mouth charts"),
+        (COHORT[["age", "bmi"]], "not a periodontal chart"),
+    ],
+)
+def test_prevalence_refuses_what_would_undercount(table, message):
+    with pytest.raises(reknit.ReknitError, match=message):
+        reknit.prevalence(reknit.Imputer(), table)
