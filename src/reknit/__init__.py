@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from reknit.analysis import tipping_point as tipping_point
     from reknit.analysis.periodontitis import prevalence as prevalence
     from reknit.errors import ReknitError as ReknitError
+    from reknit.evaluation.comparing import compare as compare
     from reknit.files import read as read
     from reknit.files import write as write
     from reknit.imputers.images.imputer import ImageImputer as ImageImputer
-    from reknit.evaluation.comparing import compare as compare
     from reknit.imputers.imputer import Imputer as Imputer
     from reknit.imputers.loading import load as load
     from reknit.pooling import pool as pool

@@ -23,7 +23,9 @@ def conditions(table):
 )
 def test_a_group_with_no_values_is_found(group, condition):
     table = with_gaps(TRUTH, 0.1, keep=("age",))
-    assert conditions(table.assign(temperature=table["temperature"].mask(group))) == {"temperature": condition}
+    assert conditions(table.assign(temperature=table["temperature"].mask(group))) == {
+        "temperature": condition
+    }
 
 
 def test_ordinary_gaps_are_not_mistaken_for_one():

@@ -69,7 +69,12 @@ def test_odd_shapes_are_filled_and_drawn(table):
 def test_a_label_with_2000_levels():
     rng = np.random.default_rng(0)
     codes = rng.permutation(np.r_[np.repeat(np.arange(2000), 2), np.zeros(500, int)])
-    table = with_gaps(pd.DataFrame({"code": [f"D{c}" for c in codes], "x": (codes == 0) + rng.normal(0, 0.1, 4500)}), 0.1)
+    table = with_gaps(
+        pd.DataFrame(
+            {"code": [f"D{c}" for c in codes], "x": (codes == 0) + rng.normal(0, 0.1, 4500)}
+        ),
+        0.1,
+    )
     imputer = Imputer().fit(table)
     drawn = imputer.sample(table, 1)[0]["code"]
     assert set(drawn) == set(table["code"].dropna())

@@ -30,7 +30,9 @@ def test_beats_the_mean_where_columns_are_related(imputer):
 def test_quality_predicts_the_true_error(imputer):
     filled, quality = imputer.transform(GAPPY), imputer.quality_
     for name in ("sbp", "temperature"):
-        assert quality.loc[name, "error"] == pytest.approx(rmse(filled, TRUTH, GAPPY, name), rel=0.3)
+        assert quality.loc[name, "error"] == pytest.approx(
+            rmse(filled, TRUTH, GAPPY, name), rel=0.3
+        )
     assert quality.loc["sbp", "ratio"] < 0.6 < quality.loc["temperature", "ratio"]
 
 
@@ -56,13 +58,17 @@ def test_learns_what_no_linear_model_can():
 
 def test_a_row_does_not_depend_on_its_company(imputer):
     rows = [5, 300, 17]
-    pd.testing.assert_frame_equal(imputer.transform(GAPPY.iloc[rows]), imputer.transform(GAPPY).iloc[rows])
+    pd.testing.assert_frame_equal(
+        imputer.transform(GAPPY.iloc[rows]), imputer.transform(GAPPY).iloc[rows]
+    )
 
 
 def test_the_seed_fixes_the_result_and_no_global_state_moves():
     table = GAPPY[:80]
     before = torch.get_rng_state(), torch.get_num_threads()
-    first, again, other = (Imputer(rounding=False, random_state=s).fit_transform(table) for s in (1, 1, 2))
+    first, again, other = (
+        Imputer(rounding=False, random_state=s).fit_transform(table) for s in (1, 1, 2)
+    )
     assert first.equals(again)
     assert not first.equals(other)
     assert torch.equal(before[0], torch.get_rng_state())
@@ -77,7 +83,9 @@ def test_fills_columns_that_had_no_gap_at_fit():
 
 def test_single_precision_training_is_as_good(monkeypatch, imputer):
     monkeypatch.setenv("REKNIT_BFLOAT16", "0")
-    errors = [rmse(i.transform(GAPPY), TRUTH, GAPPY, "sbp") for i in (Imputer().fit(GAPPY), imputer)]
+    errors = [
+        rmse(i.transform(GAPPY), TRUTH, GAPPY, "sbp") for i in (Imputer().fit(GAPPY), imputer)
+    ]
     assert errors[0] == pytest.approx(errors[1], rel=0.1)
 
 
@@ -87,7 +95,9 @@ def test_the_written_gradient_is_the_true_one():
     value = torch.randn(8, generator=generator, dtype=torch.float64)
     targets = torch.stack([value - 0.2, value + 0.1, value])
     targets[0, 0], targets[1, 1] = -1e3, 1e3
-    assert torch.autograd.gradcheck(lambda p: mixture.interval_loss(p, targets, 2.0), parameters.requires_grad_())
+    assert torch.autograd.gradcheck(
+        lambda p: mixture.interval_loss(p, targets, 2.0), parameters.requires_grad_()
+    )
 
 
 def test_em_recovers_a_covariance_from_rows_missing_at_random():

@@ -29,9 +29,11 @@ COLUMNS = {
     "Int8": lambda rng, n: pd.Series(rng.integers(-128, 128, n), dtype="Int8"),
     "grades": lambda rng, n: pd.Series(rng.choice([0.0, 5.0, 20.0], n)),
     "arrow int": lambda rng, n: pd.Series(rng.poisson(30, n), dtype="uint16[pyarrow]"),
-    "arrow text": lambda rng, n: _labels(rng, n).astype(pd.ArrowDtype(pa.string())),
+    "arrow string": lambda rng, n: _labels(rng, n).astype(pd.ArrowDtype(pa.string())),
     "arrow date": lambda rng, n: _days(rng, n).astype(pd.ArrowDtype(pa.date32())),
-    "decimal": lambda rng, n: pd.Series([Decimal(int(v)) / 10 for v in rng.poisson(50, n)], dtype=pd.ArrowDtype(pa.decimal128(6, 1))),
+    "decimal": lambda rng, n: pd.Series(
+        [Decimal(int(v)) / 10 for v in rng.poisson(50, n)], dtype=pd.ArrowDtype(pa.decimal128(6, 1))
+    ),
     "boolean": lambda rng, n: pd.Series(rng.random(n) < 0.4, dtype="boolean"),
     "str": _labels,
     "object": lambda rng, n: _labels(rng, n).astype(object),
@@ -43,12 +45,14 @@ COLUMNS = {
     "time": lambda rng, n: pd.Series([datetime.time(h, 30) for h in rng.integers(0, 24, n)]),
     "digits": lambda rng, n: pd.Series(rng.normal(50, 9, n).round(1).astype(str)),
 }
-LEVELLED = ("boolean", "str", "object", "category", "ordered", "arrow text")
+LEVELLED = ("boolean", "str", "object", "category", "ordered", "arrow string")
 
 
 def random_table(kinds, n, rate, seed):
     rng = np.random.default_rng(seed)
-    columns = {kind: COLUMNS[kind](rng, n).mask(np.r_[False, rng.random(n - 1) < rate]) for kind in kinds}
+    columns = {
+        kind: COLUMNS[kind](rng, n).mask(np.r_[False, rng.random(n - 1) < rate]) for kind in kinds
+    }
     return pd.DataFrame(columns).set_axis(rng.integers(0, n, n))
 
 
@@ -108,7 +112,9 @@ def test_arrays(dtype):
 
 
 def test_unrounded_numbers_and_levels():
-    table = random_table(["grades", "Int8", "boolean"], 60, 0.3, 0).assign(two=[1.0, 2.0, np.nan] * 20)
+    table = random_table(["grades", "Int8", "boolean"], 60, 0.3, 0).assign(
+        two=[1.0, 2.0, np.nan] * 20
+    )
     filled = Imputer(rounding=False).fit_transform(table)
     assert not set(filled["grades"]) <= {0, 5, 20}
     assert filled["Int8"].dtype == "Float64"

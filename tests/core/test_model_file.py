@@ -46,7 +46,12 @@ def test_it_holds_no_patient_data(saved):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda b: b[:-100], lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:], lambda b: b"", lambda b: b"a,b\n1,2\n" * 9],
+    [
+        lambda b: b[:-100],
+        lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:],
+        lambda b: b"",
+        lambda b: b"a,b\n1,2\n" * 9,
+    ],
     ids=["cut short", "one bit", "empty", "another file"],
 )
 def test_a_damaged_file(saved, tmp_path, damage):

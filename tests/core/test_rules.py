@@ -23,7 +23,12 @@ SCHEMA = {
 
 def cohort(n, seed):
     rng = np.random.default_rng(seed)
-    table = pd.DataFrame({name: rng.integers(1, top + 1, n) for name, top in [("eye", 4), ("motor", 6), ("verbal", 5)]})
+    table = pd.DataFrame(
+        {
+            name: rng.integers(1, top + 1, n)
+            for name, top in [("eye", 4), ("motor", 6), ("verbal", 5)]
+        }
+    )
     table["gcs"] = table.sum(axis=1)
     table["severe"] = (table["gcs"] <= 8) * 1
     table["sbp"] = rng.integers(100, 151, n)
@@ -84,7 +89,11 @@ def test_a_value_that_rules_settle_has_no_interval():
 def test_roles_and_codes_that_do_not_apply():
     table = with_gaps(cohort(60, 0)[["eye", "sbp", "dbp", "height"]])
     table.loc[:4, "height"] = -1
-    columns = {"eye": {"role": "ignore"}, "sbp": {"role": "predictor"}, "height": {"not_applicable": [-1]}}
+    columns = {
+        "eye": {"role": "ignore"},
+        "sbp": {"role": "predictor"},
+        "height": {"not_applicable": [-1]},
+    }
     imputer = Imputer(schema=Schema(columns)).fit(table)
     filled, cells = imputer.fill(table)
     assert filled[["eye", "sbp"]].equals(table[["eye", "sbp"]])
@@ -131,6 +140,8 @@ def test_a_faulty_schema_is_explained(schema, message):
     ],
 )
 def test_expressions(text, expected):
-    frame = pd.DataFrame({"a b": [1, 2, 3, None], "num.co": [0, 0, 0, 1], "grade": ["0", "I", "II", "III"]})
+    frame = pd.DataFrame(
+        {"a b": [1, 2, 3, None], "num.co": [0, 0, 0, 1], "grade": ["0", "I", "II", "III"]}
+    )
     plan = Plan.infer(frame, Schema(constraints=[text]))
     np.testing.assert_array_equal(plan.rules.constraints[0].evaluate(plan.encode(frame)), expected)

@@ -31,7 +31,9 @@ def test_intervals_cover_and_hold_the_guess(imputer):
 def test_cells_lists_every_gap_with_its_uncertainty(imputer):
     cells, filled = imputer.cells(GAPPY), imputer.transform(GAPPY)
     assert len(cells) == GAPPY.isna().sum().sum()
-    assert [filled.loc[r, c] for r, c in zip(cells.row, cells.column, strict=True)] == list(cells.value)
+    assert [filled.loc[r, c] for r, c in zip(cells.row, cells.column, strict=True)] == list(
+        cells.value
+    )
     labels = cells[cells.column == "ward"]
     right = labels.value.to_numpy() == TRUTH.loc[labels.row, "ward"].to_numpy()
     assert labels.probability.mean() == pytest.approx(right.mean(), abs=0.08)
@@ -41,14 +43,18 @@ def test_cells_lists_every_gap_with_its_uncertainty(imputer):
 def test_draw_k_is_the_same_for_any_m_and_any_batches(imputer, draws):
     assert imputer.sample(GAPPY, m=2)[1].equals(draws[1])
     assert not draws[0].equals(draws[1])
-    batches = [imputer.sample(GAPPY[start : start + 300], 1, first_row=start)[0] for start in (0, 300, 600)]
+    batches = [
+        imputer.sample(GAPPY[start : start + 300], 1, first_row=start)[0] for start in (0, 300, 600)
+    ]
     assert pd.concat(batches).equals(draws[0])
 
 
 def test_gaps_in_one_row_are_drawn_together(imputer):
     nothing = GAPPY.mask(np.ones(GAPPY.shape, dtype=bool))
     drawn = imputer.sample(nothing, m=1)[0]
-    assert drawn["sbp"].corr(drawn["dbp"]) == pytest.approx(TRUTH["sbp"].corr(TRUTH["dbp"]), abs=0.08)
+    assert drawn["sbp"].corr(drawn["dbp"]) == pytest.approx(
+        TRUTH["sbp"].corr(TRUTH["dbp"]), abs=0.08
+    )
     assert drawn["sbp"].std() == pytest.approx(TRUTH["sbp"].std(), rel=0.12)
 
 
@@ -69,7 +75,9 @@ def test_draws_carry_the_uncertainty_of_the_fit():
 def test_a_drawn_value_is_not_evidence_that_it_was_measured():
     rng = np.random.default_rng(0)
     molar = (rng.random(2500) < 1 / 3).astype(float)
-    table = pd.DataFrame({"molar": molar, "depth": rng.normal(size=2500), "furcation": rng.integers(0, 4, 2500)})
+    table = pd.DataFrame(
+        {"molar": molar, "depth": rng.normal(size=2500), "furcation": rng.integers(0, 4, 2500)}
+    )
     table["furcation"] = table["furcation"].mask(rng.random(2500) < np.where(molar, 0.3, 0.95))
     table["molar"] = table["molar"].mask(rng.random(2500) < 0.65)
     imputer = Imputer().fit(table)

@@ -10,7 +10,9 @@ from reknit.studies.periodontal_cohort import periodontal_cohort
 from reknit.table.dental.protocols import protocol_cells
 
 COHORT = periodontal_cohort(100, gaps=0)
-SMALL = COHORT.filter(regex=r"^(patient_id|age|(pd|cal)_t0[2-7]_\w+|furc_t0[23])$").astype({"age": float})
+SMALL = COHORT.filter(regex=r"^(patient_id|age|(pd|cal)_t0[2-7]_\w+|furc_t0[23])$").astype(
+    {"age": float}
+)
 SITES = SMALL.filter(regex="^(pd|cal)").columns
 
 
@@ -34,7 +36,9 @@ def rmse(filled, truth, table):
 def test_sharing_weights_beats_the_general_engine(wide):
     table, imputer = wide
     general = reknit.Imputer(schema={"chart": {"enabled": False}}, rounding=False).fit(table)
-    errors = [rmse(i.transform(table)[SITES], SMALL[SITES], table[SITES]) for i in (imputer, general)]
+    errors = [
+        rmse(i.transform(table)[SITES], SMALL[SITES], table[SITES]) for i in (imputer, general)
+    ]
     assert errors[0] < 0.96 * errors[1]
 
 
@@ -43,7 +47,9 @@ def test_the_long_layout_is_as_accurate_and_comes_back_long(wide):
     long, truth, names = to_long(table), to_long(SMALL), ["pd", "cal"]
     long.loc[::7, "age"] = np.nan
     filled = reknit.Imputer(rounding=False).fit_transform(long)
-    assert filled[["patient_id", "age", "tooth", "site"]].equals(truth[["patient_id", "age", "tooth", "site"]])
+    assert filled[["patient_id", "age", "tooth", "site"]].equals(
+        truth[["patient_id", "age", "tooth", "site"]]
+    )
     assert filled[names].isna().equals(truth[names].isna())
     expected = rmse(imputer.transform(table)[SITES], SMALL[SITES], table[SITES])
     assert rmse(filled[names], truth[names], long[names]) == pytest.approx(expected, rel=0.05)
@@ -69,7 +75,9 @@ def test_anatomy_holds(sign):
         assert filled.drop(columns="furc_t07").notna().all(axis=None)
         assert filled.filter(regex="^(pd|cal)").min(axis=None) >= 0
         for site in sites:
-            assert (filled[f"cal_{site}"] == filled[f"pd_{site}"] + sign * filled[f"rec_{site}"]).all()
+            assert (
+                filled[f"cal_{site}"] == filled[f"pd_{site}"] + sign * filled[f"rec_{site}"]
+            ).all()
 
 
 def test_a_repeated_site_is_refused():
@@ -85,7 +93,14 @@ def ramfjord_after(n_full):
 def test_prevalence_from_partial_charts(run, tmp_path):
     partial = ramfjord_after(60)
     partial.to_csv(tmp_path / "charts.csv", index=False)
-    status, _ = run("impute", tmp_path / "charts.csv", "-o", tmp_path / "out.csv", "--save-model", tmp_path / "model")
+    status, _ = run(
+        "impute",
+        tmp_path / "charts.csv",
+        "-o",
+        tmp_path / "out.csv",
+        "--save-model",
+        tmp_path / "model",
+    )
     assert status == 0
     imputer = reknit.load(tmp_path / "model")
     truth = reknit.prevalence(imputer, COHORT[60:], m=2)

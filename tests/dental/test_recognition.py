@@ -33,10 +33,25 @@ def test_the_numberings_agree():
     assert teeth.read_tooth("41", "fdi") == 25
     assert teeth.neighbours(3) == (4, 2, 30, 14)
     assert teeth.neighbours(24) == (25, 23, 9, 25)
-    assert [t for t in range(1, 33) if teeth.is_multi_rooted(t)] == [1, 2, 3, 5, 12, 14, 15, 16, 17, 18, 19, 30, 31, 32]
+    assert [t for t in range(1, 33) if teeth.is_multi_rooted(t)] == [
+        1,
+        2,
+        3,
+        5,
+        12,
+        14,
+        15,
+        16,
+        17,
+        18,
+        19,
+        30,
+        31,
+        32,
+    ]
 
 
-def chart_of(names, **declared):
+def chart_of(names, /, **declared):
     return find_chart(pd.DataFrame(columns=names), Schema(chart=declared))
 
 
@@ -82,7 +97,10 @@ def test_nhanes_codes_for_unassessed_sites_are_gaps():
 def test_case_definitions(healthy, sites, category):
     frame, chart = healthy
     frame = frame[:1].assign(**sites)
-    assert cases.CATEGORIES[cases.classify(chart, chart.arrange(frame, frame.to_numpy(float)))[0]] == category
+    assert (
+        cases.CATEGORIES[cases.classify(chart, chart.arrange(frame, frame.to_numpy(float)))[0]]
+        == category
+    )
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,6 @@ from reknit.table.dental.protocols import PROTOCOLS
 from reknit.table.frames import Table, as_frame
 from reknit.table.patients import first_rows
 from reknit.table.plan import Plan
-from reknit.table.schema import as_schema
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def prevalence(imputer: Imputer, table: Table, m: int = 20, *, level: float = 0.
         raise ReknitError(ONE_TABLE)
     frame = as_frame(table)
     fitted = hasattr(imputer, "plan_")
-    plan = imputer.plan_ if fitted else Plan.infer(frame, as_schema(imputer.schema).filling_anyway(imputer.fill_anyway, frame.columns))
+    plan = imputer.plan_ if fitted else imputer.make_plan(frame)
     if plan.chart is None:
         raise ReknitError(
             "This table is not a periodontal chart: no columns are named like `pd_16_mb`. Describe "
@@ -101,7 +100,11 @@ def _pool_shares(shares: pd.DataFrame, n_patients: int, level: float) -> pd.Data
     pull = stats.t.ppf((1 + level) / 2, pooled["df"]) ** 2 / size
     centre = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    ends = {"low": (centre - half).clip(0, 1), "high": (centre + half).clip(0, 1)}
+    # Wilson's interval stops just short of 0 where a few draws have a case, and most have none.
+    ends = {
+        "low": (centre - half).clip(0, 1).where(shares.min() > 0, 0),
+        "high": (centre + half).clip(0, 1).where(shares.max() < 1, 1),
+    }
     result = pd.DataFrame(
         {"prevalence": share, "std_error": pooled["std_error"], **ends, "fmi": pooled["fmi"]}
     )

@@ -3,7 +3,6 @@
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -37,8 +36,6 @@ def _options(
 
 
 for _name in COMMANDS:
-    if find_spec(f"reknit.cli.{_name}") is None:
-        continue
     _command = import_module(f"reknit.cli.{_name}").command
     if isinstance(_command, typer.Typer):
         app.add_typer(_command, name=_name)

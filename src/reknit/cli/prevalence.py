@@ -52,7 +52,11 @@ def command(
         sheet=sheet,
         header_row=header_row,
     )
-    imputer = load(model) if model else Imputer(schema=pooled_output.load_schema(schema, table), random_state=seed)
+    imputer = (
+        load(model)
+        if model
+        else Imputer(schema=pooled_output.load_schema(schema, table), random_state=seed)
+    )
     if not isinstance(imputer, Imputer):
         raise ReknitError(f"{model} is a model of images. Give one that was fitted on charts.")
     with progress.shown():
@@ -60,7 +64,11 @@ def command(
     if output:
         keys = [column.name for column in imputer.plan_.columns if column.kind == "identifier"]
         chart = imputer.plan_.chart
-        keys = list(filter(None, [chart.patient, chart.visit])) if chart and chart.patient else keys[:1]
+        keys = (
+            list(filter(None, [chart.patient, chart.visit]))
+            if chart and chart.patient
+            else keys[:1]
+        )
         patients = found.patients.add_prefix("p_")
         patients.insert(0, "row", table.index.get_indexer(patients.index) + 1)
         for key in reversed(keys):
@@ -72,7 +80,9 @@ def command(
         described = {"patients": n_patients, "m": imputations, "level": level}
         typer.echo(json.dumps(described | {"categories": categories}, indent=2))
         return
-    say(f"CDC/AAP categories of {n_patients:,} patients with teeth, over {imputations} imputations.\n")
+    say(
+        f"CDC/AAP categories of {n_patients:,} patients with teeth, over {imputations} imputations.\n"
+    )
     rows = [
         [category, f"{share:.1%}", f"{low:.1%} to {high:.1%}", f"{fmi:.2f}"]
         for category, share, _, low, high, fmi in found.cohort.itertuples()

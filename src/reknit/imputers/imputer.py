@@ -94,7 +94,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"Found a table with {len(frame)} row(s) and {frame.shape[1]} feature(s) "
                 f"(shape={frame.shape}) while a minimum of 1 is required. Give it data."
             )
-        plan = Plan.infer(frame, schema.filling_anyway(self.fill_anyway, frame.columns))
+        plan = self.make_plan(frame)
         view = View(Layout(plan), frame)
         task = Task(view.layout.columns, seed, device, view.layout.repeats)
         if task.columns:
@@ -114,6 +114,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self._assess(method.held_out)
             method.held_out = None
         return self
+
+    def make_plan(self, frame: pd.DataFrame) -> Plan:
+        """What `fit` would decide about the table, with no training."""
+        schema = as_schema(self.schema).filling_anyway(self.fill_anyway, frame.columns)
+        return Plan.infer(frame, schema)
 
     def transform(self, X: Table) -> Table:
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 
 from reknit.arrays import Floats, Mask
 from reknit.table.column import Column
@@ -21,6 +21,7 @@ FEWEST_ROWS = 15
 SMALLEST_SHARE = 0.01
 MOST_GATE_VALUES = 400
 MOST_GATES = 3
+EDGE_ROWS = 50
 FALSE_ALARM = 1e-4  # per column, over all the groups tried
 
 
@@ -80,7 +81,9 @@ def infer_conditions(
             if not candidates:
                 break
             groups.append(max(candidates, key=lambda group: group.surprise))
-            rows &= ~np.isin(codes[:, groups[-1].gate], groups[-1].excluded)
+            # Rows with a gap in the gate may be in the group too, and would suggest a proxy for it.
+            answers = codes[:, groups[-1].gate]
+            rows &= ~np.isin(answers, groups[-1].excluded) & ~np.isnan(answers)
         if groups:
             needs[target] = needs.get(target, set()) | {group.gate for group in groups}
             conditions[columns[target].name] = " and ".join(group.condition for group in groups)
@@ -117,18 +120,20 @@ def _groups(
             yield Group(gate, values[empty], f"{name} {rest}", surprise[empty].sum())
         return
     # A group at one end of a scale, such as children. Its edge must be sharp: gaps that only grow
-    # commoner along the scale are ordinary ones, so the rate is that of the rows just inside.
+    # commoner along the scale are ordinary ones, so only the rows near the edge count.
     for order, comparison in ((slice(None), ">"), (slice(None, None, -1), "<")):
         edge = int(np.argmax(recorded[order] > 0))
         size = sizes[order][:edge].sum()
         if size < fewest:
             continue
-        reach = int(np.searchsorted(sizes[order][edge:].cumsum(), min(size, 50))) + 1
-        inside = slice(edge, edge + reach)
-        rate = recorded[order][inside].sum() / (sizes[order][inside].sum() + 1)
+        near = max(EDGE_ROWS, size // 4)
+        inside = slice(edge, edge + int(np.searchsorted(sizes[order][edge:].cumsum(), near)) + 1)
+        n_outside, n_inside = min(size, near), sizes[order][inside].sum()
+        n_recorded = recorded[order][inside].sum()
+        surprise = -stats.hypergeom.logpmf(0, n_outside + n_inside, n_recorded, n_outside)
         last = _literals(column, values[order][edge - 1 : edge])[0]
         condition = f"{name} {comparison} {last}"
-        yield Group(gate, values[order][:edge], condition, -size * math.log1p(-rate))
+        yield Group(gate, values[order][:edge], condition, surprise)
 
 
 def _literals(column: Column, codes: Floats) -> list[str]:

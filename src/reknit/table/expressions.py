@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from reknit.arrays import Floats
+from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.table.column import Column
 from reknit.table.limits import MAX_EXPRESSION_CHARACTERS, MAX_EXPRESSION_DEPTH
@@ -97,6 +97,10 @@ class Expression:
             distance = np.nan_to_num(self._distance(self._tree, codes), nan=0, posinf=1)
         return np.where(self.evaluate(codes) == 0, distance + 1e-6, 0)
 
+    def undefined(self, codes: Floats) -> Mask:
+        """Rows that have every input and yet no value, as after a division by zero."""
+        return np.isnan(self.evaluate(codes)) & np.isfinite(codes[:, list(self.reads)]).all(1)
+
     def _refuse(self, problem: str) -> NoReturn:
         shown = self.text if len(self.text) <= 80 else self.text[:77] + "..."
         raise ReknitError(f"The expression {shown!r} {problem}") from None
@@ -173,8 +177,9 @@ class Expression:
             case ast.Call(ast.Name(name), arguments, []):
                 return self._call(name, arguments, codes)
         self._refuse(
-            f"has {ast.unparse(node)[:40]!r}, which rules do not allow. They take columns, numbers, "
-            f"+ - * / **, comparisons, and, or, not, and the functions {', '.join(_FUNCTIONS)}."
+            f"has {ast.unparse(node)[:40]!r}, which rules do not allow. They take columns, "
+            "numbers, + - * / **, comparisons, and, or, not, and the functions "
+            f"{', '.join(_FUNCTIONS)}."
         )
 
     def _call(self, name: str, arguments: list[ast.expr], codes: Floats) -> Any:

@@ -31,6 +31,9 @@ def violation(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) 
     for check in rules.checks(codes, rounding):
         # Squared, so that a chain such as a < b < c has no flat stretch.
         total += np.minimum(check.violation, 1e100) ** 2 * open_cells[:, check.columns].any(1)
+    # Otherwise a height of 0 would be a way out of any rule on BMI.
+    for rule in (*rules.constraints, *rules.equals.values()):
+        total[rule.undefined(codes) & open_cells[:, list(rule.reads)].any(1)] = 1e250
     return total
 
 

@@ -14,7 +14,9 @@ COUNTED_TEETH = [tooth for tooth in range(1, N_TEETH + 1) if from_midline(tooth)
 
 def check_full_mouth(chart: Chart) -> None:
     """On fewer teeth or sites, the definitions miss most cases."""
-    has_sites = all(set(INTERPROXIMAL) <= set(chart.sites.get(m, ())) for m in ("depth", "attachment"))
+    has_sites = all(
+        set(INTERPROXIMAL) <= set(chart.sites.get(m, ())) for m in ("depth", "attachment")
+    )
     if not has_sites or not set(COUNTED_TEETH) <= set(chart.teeth):
         raise ReknitError(
             "The case definitions need depth and attachment at the four interproximal sites of 28 "
