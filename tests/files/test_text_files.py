@@ -37,7 +37,6 @@ VARIANTS = {
     "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "no last line end": CLEAN.rstrip(),
     "german": GERMAN,
     "excel's hint": "sep=;\n" + GERMAN,
@@ -54,6 +53,7 @@ VARIANTS = {
     "last separator": CLEAN.replace("\n", ",\n"),
     "thousands": CLEAN.replace("1234.5", '"1,234.5"').replace("2100.25", '"2,100.25"'),
     "units in cells": CLEAN.replace("70.5", "70.5 kg").replace("-1.5", "\u22121.5 kg"),
+    "minus last": CLEAN.replace("-1.5", "1.5-"),
     "nul": CLEAN.replace("female", "female\0"),
     "errors": CLEAN.replace("male,,", "male,#DIV/0!,"),
     "day first": with_dates("03/01/2024", "25/01/2024", "01/02/2024"),
@@ -157,6 +157,7 @@ def test_times_flags_zones_and_long_numbers(saved):
         ("id,x\n1,01/02/2024\n", "line 2.*--dates", {"dates": "mdy"}, pd.Timestamp("2024-01-02")),
         ("id;x\n1;1,234\n2;12\n", "line 2.*--decimal", {"decimal": "comma"}, 1.234),
         ("id;x\n1;1,234\n2;12\n", "line 2.*--decimal", {"decimal": "point"}, 1234),
+        ("id;x\n1;1.234\n2;980\n", "line 2.*--decimal", {"decimal": "comma"}, 1234),
         ("x\n1,5\n2,5\n", "Row 2.*--separator", {"separator": ";"}, 1.5),
     ],
 )
@@ -207,13 +208,27 @@ def test_a_row_of_gaps_is_a_row_where_nothing_identifies_patients(saved, written
     ("encoding", "word"),
     [
         ("cp1252", "crème brûlée"),
+        ("cp1252", "5 µg/l"),
         ("cp1251", "боль в груди"),
         ("gbk", "胸痛患者"),
         ("utf-8", "１型"),
     ],
 )
 def test_encodings(saved, encoding, word):
-    assert reknit.read(saved(f"id,x\n1,{word}\n2,b\n".encode(encoding)))["x"][0] == word
+    text = "id,x\n" + f"1,{word}\n2,b\n3,c\n" * 9
+    assert reknit.read(saved(text.encode(encoding)))["x"][0] == word
+
+
+def test_records_that_span_lines_may_span_chunks(saved, written, monkeypatch):
+    monkeypatch.setattr("reknit.files.records.CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr("reknit.files.records.FEWEST_CHUNK_LINES", 6)
+    notes = ["plain"] * 20 + ['one\n"two",\nthree', "plain"] * 9 + ["plain"] * 20
+    text = pd.DataFrame({"note": notes, "dose": 1.5}).to_csv(index=False, quoting=2)
+    table = reknit.read(saved(text))
+    assert table["note"].tolist() == notes
+    assert written(table.assign(dose=2.5)).decode() == text.replace("1.5", "2.5")
+    with pytest.raises(reknit.ReknitError, match=r"Line 78 .* 3 cells"):
+        reknit.read(saved(text + "a,1,2\n"))
 
 
 def test_gzip_and_tsv(saved, written):

@@ -75,12 +75,14 @@ def test_scattered_patients_are_refused_until_shuffled(table, by_patient):
 
 def test_fit_takes_a_sample_that_does_not_depend_on_the_partitions(monkeypatch):
     monkeypatch.setattr("reknit.imputers.row_sample.SAMPLE_ROWS", 50)
-    table = pd.DataFrame({"x": np.arange(600) / 3, "ward": ["north"] * 598 + ["south", "north"]})
+    table = pd.DataFrame({"x": np.arange(600) / 3, "ward": "north"})
+    table.loc[[333, 598], "ward"] = ["east", "south"]
     three, five = (dd.from_pandas(table, npartitions=n) for n in (3, 5))
     sample = dask_frames.fit_sample(three, 0, Schema())
-    assert len(sample) == 51
+    assert len(sample) in (50, 51, 52)  # a rare label's row may have been drawn anyway
+    assert {333, 598} <= set(sample.index)
     assert sample.equals(dask_frames.fit_sample(five, 0, Schema()))
-    assert reknit.Imputer("mean").fit(five).plan_.columns[1].levels == ("north", "south")
+    assert reknit.Imputer("mean").fit(five).plan_.columns[1].levels == ("east", "north", "south")
 
 
 def test_the_command_survives_a_killed_worker(run, table, imputer, client, tmp_path, monkeypatch):

@@ -35,8 +35,8 @@ def in_folder(tmp_path, monkeypatch):
 def small_memory(monkeypatch):
     monkeypatch.setattr("reknit.imputers.row_sample.SAMPLE_ROWS", 100)
     monkeypatch.setattr("reknit.scaling.stream.BATCH_CELLS", 900)
-    for module in ("records", "delimited"):
-        monkeypatch.setattr(f"reknit.files.{module}.CHUNK_CELLS", 700)
+    monkeypatch.setattr("reknit.files.records.CHUNK_CHARACTERS", 100)
+    monkeypatch.setattr("reknit.files.delimited.KEPT_CELLS", 700)
 
 
 def stream_of(path):
@@ -98,7 +98,7 @@ def test_batches_grow_to_hold_a_patient_or_are_refused(tmp_path, monkeypatch):
     reknit.write(pd.DataFrame({"patient": list("aabcbddeef"), "x": 1}), "in.csv")
     assert stream_of(tmp_path / "in.csv").ends("patient", 1) == [2, 5, 7, 9, 10]
     monkeypatch.setattr("reknit.scaling.stream.MOST_BATCH_CELLS", 3)
-    with pytest.raises(reknit.ReknitError, match="rows 3 to 5 .* Sort the file"):
+    with pytest.raises(reknit.ReknitError, match=r"rows 3 to 5 .* Sort the file"):
         stream_of(tmp_path / "in.csv").ends("patient", 1)
 
 

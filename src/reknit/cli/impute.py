@@ -12,6 +12,7 @@ from reknit.errors import ReknitError, nearest
 
 if TYPE_CHECKING:
     from reknit.scaling.run import Done, Request
+    from reknit.table.schema import Schema
 
 
 def _option(help: str, metavar: str, panel: str = "Options") -> Any:
@@ -81,16 +82,16 @@ def command(
     with progress.shown(), staged(*outputs) as drafts:
         draft = dict(zip(outputs, drafts, strict=True))
         stream = Stream(open_table(source, options))
+        columns = list(stream.first_rows.columns)
         declared = reading.load_schema(schema, stream.first_rows)
+        declared = _filling_anyway(declared, fill_anyway or [], columns)
 
         from reknit.scaling.run import Request, impute_file
 
         request = Request(
             output=draft[output],
             cells=draft[cells],
-            schema=declared.filling_anyway(fill_anyway or (), ())
-            if schema or fill_anyway
-            else None,
+            schema=declared if schema or fill_anyway else None,
             method=method,
             seed=seed,
             device=device,
@@ -98,11 +99,10 @@ def command(
             save_model=save_model and draft[save_model],
             level=level,
             m=imputations,
-            delta=_deltas(delta or [], list(stream.first_rows.columns)),
+            delta=_deltas(delta or [], columns),
             batch_rows=batch_rows,
             scheduler=scheduler,
         )
-        _check_columns(fill_anyway or [], list(stream.first_rows.columns))
         done = impute_file(stream, request)
         if report:
             _save_report(done, request, stream.n_rows, draft[report], patient_data)
@@ -119,12 +119,13 @@ def _check_destinations(source: Path, output: Path, outputs: list[Path]) -> None
             raise ReknitError(f"Writing {path} would add to the folder {source}. Write elsewhere.")
 
 
-def _check_columns(names: list[str], columns: list[str]) -> None:
+def _filling_anyway(schema: "Schema", names: list[str], columns: list[str]) -> "Schema":
     for name in names:
         if name not in columns:
             raise ReknitError(
                 f"--fill-anyway names {name!r}, which is not a column. {nearest(name, columns)}"
             )
+    return schema.filling_anyway(names, columns)
 
 
 def _deltas(texts: list[str], columns: list[str]) -> dict[str, Any]:
@@ -170,7 +171,7 @@ def _say_summary(done: "Done", request: "Request", n_rows: int, outputs: list[Pa
         times = f", {request.m} times over" if request.m else ""
         say(f"Filled {n_filled:,} of {summary.count(gaps.total(), 'gap')} in {rows}{times}.")
     else:
-        say(f"No gaps in {rows}.")
+        say(f"No gaps in {rows} of {summary.count(len(plan.columns), 'column')}.")
     if request.model:
         say(f"The errors below were measured when {request.model} was fitted.")
     elif is_sampled:
@@ -178,8 +179,7 @@ def _say_summary(done: "Done", request: "Request", n_rows: int, outputs: list[Pa
     summary.say_structure(plan)
     summary.show_quality(gaps, done.imputer.quality_, plan)
     summary.say_left(gaps, plan, "Left empty:")
-    summary.say_suspects(plan.describe(plan.encode(done.sample)), is_sampled)
-    summary.say_broken_rules(done.counts.broken_rules)
+    summary.say_recorded(done.counts, plan.describe(plan.encode(done.sample)), is_sampled)
     output, cells, *others = outputs
     say(f"\nWrote {', '.join(map(str, [output, *others]))}. {cells} lists every gap.")
     if request.m:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,10 @@ from reknit import progress
 from reknit.atomic import staged
 from reknit.cli import reading, summary
 from reknit.cli.common import ReportFile, SchemaFile, Source, check_outputs, say, show_table
+
+if TYPE_CHECKING:
+    from reknit.table.column import Column
+    from reknit.table.plan import Plan
 
 
 def command(
@@ -32,14 +36,14 @@ def command(
     from reknit.files.options import ReadOptions
     from reknit.files.schemas import schema_text
     from reknit.reporting.totals import Totals, foreseen_gaps
+    from reknit.scaling.counts import Counts
     from reknit.scaling.stream import Stream
     from reknit.table.plan import Plan
 
     check_outputs([write_schema, report], [source, schema])
     reading.check_report(report, patient_data)
     options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
-    gaps: Counter[tuple[str, str, str]] = Counter()
-    broken: Counter[str] = Counter()
+    counts = Counts()
     with progress.shown():
         stream = Stream(open_table(source, options))
         declared = reading.load_schema(schema, stream.first_rows)
@@ -47,15 +51,14 @@ def command(
         plan = Plan.infer(table, declared)
         described = plan.describe(plan.encode(table))
         for batch in stream.batches(stream.ends(plan.group) if stream.is_sampled else [len(table)]):
-            gaps += foreseen_gaps(plan, batch)
-            broken.update(plan.rules.broken_by(plan.encode(batch)))
+            counts.add(Counts.of(batch, plan, foreseen_gaps(plan, batch)))
         with staged(*filter(None, [write_schema, report])) as drafts:
             if write_schema:
                 drafts[0].write_text(schema_text(declared, plan, described), encoding="utf-8")
             if report:
                 from reknit.reporting.report import report as make_report
 
-                totals = Totals(stream.n_rows, gaps) if stream.is_sampled else None
+                totals = Totals(stream.n_rows, counts.gaps) if stream.is_sampled else None
                 make_report(
                     table,
                     path=drafts[-1],
@@ -64,36 +67,29 @@ def command(
                     totals=totals,
                 )
 
+    say(
+        f"{source}: {summary.count(stream.n_rows, 'row')}, "
+        f"{summary.count(len(plan.columns), 'column')} and "
+        f"{summary.count(counts.gaps.total(), 'gap')}."
+    )
+    summary.say_structure(plan)
+    _show_columns(plan, counts.gaps)
+    summary.say_left(counts.gaps, plan, "Would stay empty:")
+    summary.say_recorded(counts, described, stream.is_sampled)
+    for written in filter(None, [write_schema, report]):
+        say(f"\nWrote {written}.")
+
+
+def _show_columns(plan: "Plan", gaps: summary.Gaps) -> None:
     by_column: Counter[str] = Counter()
     for (name, _, _), number in gaps.items():
         by_column[name] += number
-    say(
-        f"{source}: {summary.count(stream.n_rows, 'row')}, "
-        f"{summary.count(len(plan.columns), 'column')} and {summary.count(gaps.total(), 'gap')}."
-    )
-    summary.say_structure(plan)
+    rows = [[c.name, c.kind, f"{by_column[c.name]:,}", _why(c, plan)] for c in plan.columns]
     say()
-    rows = [
-        [
-            c.name,
-            c.kind,
-            f"{by_column[c.name]:,}",
-            "; ".join(
-                filter(
-                    None,
-                    [
-                        c.reason,
-                        c.role != "fill" and f"role: {c.role}",
-                        c.name in plan.equals and f"equals {plan.equals[c.name]}",
-                    ],
-                )
-            ),
-        ]
-        for c in plan.columns
-    ]
     show_table(["Column", "Kind", "Gaps", "Why"], rows, right=(2,))
-    summary.say_left(gaps, plan, "Would stay empty:")
-    summary.say_suspects(described, stream.is_sampled)
-    summary.say_broken_rules(broken)
-    for written in filter(None, [write_schema, report]):
-        say(f"\nWrote {written}.")
+
+
+def _why(column: "Column", plan: "Plan") -> str:
+    role = f"; role: {column.role}" if column.role != "fill" else ""
+    formula = f"; equals {plan.equals[column.name]}" if column.name in plan.equals else ""
+    return column.reason + role + formula

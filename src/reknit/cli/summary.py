@@ -11,6 +11,7 @@ from reknit.errors import listing
 if TYPE_CHECKING:
     import pandas as pd
 
+    from reknit.scaling.counts import Counts
     from reknit.table.plan import Plan
 
 MOST_COLUMNS = 15
@@ -115,7 +116,22 @@ def _remedy(reason: str, names: list[str]) -> str:
     )
 
 
-def say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
+def say_recorded(counts: "Counts", described: "pd.DataFrame", in_sample: bool) -> None:
+    """The recorded values that deserve a second look."""
+    _say_suspects(described, in_sample)
+    _say_list(
+        "Values that the model cannot use, such as a new label or a word among numbers. They stay "
+        "as they are. If they mean a gap, list them under `missing` in a schema:",
+        _by_rows(counts.unknown),
+    )
+    _say_list(
+        "Observed values that break a rule, and stay as they are:",
+        _by_rows(counts.broken_rules),
+        "--report lists all.",
+    )
+
+
+def _say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
     from reknit.table.spelling import number_text
 
     lines = [
@@ -132,19 +148,16 @@ def say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
     )
 
 
-def say_broken_rules(broken: Mapping[str, int]) -> None:
-    ranked = sorted(broken.items(), key=lambda item: (-item[1], item[0]))
-    lines = [f"{_short(rule)}: {count(number, 'row')}" for rule, number in ranked]
-    _say_list(
-        "Observed values that break a rule, and stay as they are:", lines, "--report lists all."
-    )
+def _by_rows(counts: Mapping[str, int]) -> list[str]:
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return [f"{_short(name)}: {count(number, 'row')}" for name, number in ranked]
 
 
-def _say_list(title: str, lines: list[str], where_else: str) -> None:
+def _say_list(title: str, lines: list[str], where_else: str = "") -> None:
     if not lines:
         return
     say(f"\n{title}")
     for line in lines[:MOST_LINES]:
         say(f"  {line}")
     if len(lines) > MOST_LINES:
-        say(f"  And {len(lines) - MOST_LINES:,} more. {where_else}")
+        say(f"  And {len(lines) - MOST_LINES:,} more. {where_else}".rstrip())

@@ -1,6 +1,5 @@
 """The cells file: one line per gap, in plain UTF-8 CSV that is safe to open in a spreadsheet."""
 
-import datetime
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reknit.files.records import Dialect
-from reknit.files.texts import plain_text
+from reknit.files.texts import brief_text
 from reknit.table import spelling
 
 _FORMULA = re.compile(r"\s*(?:=|[-+@].*[\w(])", re.DOTALL)
@@ -51,11 +50,7 @@ def _texts(series: "pd.Series[Any]") -> pa.Array:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, float):
-        return spelling.number_text(float(value))
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    text = plain_text(value)
+    text = brief_text(value)
     if _FORMULA.match(text) and spelling.as_number(text) is None:
         text = "'" + text
     # Some spreadsheets split lines at semicolons and tabs, which would start a new cell.

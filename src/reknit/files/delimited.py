@@ -20,8 +20,10 @@ from reknit.files.batches import recut
 from reknit.files.changes import Source, with_notes
 from reknit.files.fields import Field, Survey, typed_table
 from reknit.files.options import ReadOptions, pass_option, remark
-from reknit.files.records import CHUNK_CELLS, Dialect, find_dialect, read_records, usual_separator
+from reknit.files.records import Dialect, find_dialect, read_records, usual_separator
 from reknit.files.texts import matches
+
+KEPT_CELLS = 3_000_000  # a smaller file is parsed only once
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class DelimitedFile:
         self._below = ""
         self._skipped: Counter[str] = Counter()
 
-        survey = Survey(head.names, options, "line")
+        survey = Survey(head.names, options, "line", self._dialect.separator == ";")
         self.n_rows = 0
         self._kept: list[pa.Table] | None = []
         with progress.task("Reading", None):
@@ -71,7 +73,7 @@ class DelimitedFile:
                 self._check_widths(chunk)
                 survey.add(chunk["cells"].combine_chunks(), chunk["line"].to_numpy())
                 self.n_rows += len(chunk)
-                small = self._kept is not None and self.n_rows * len(head.names) < 3 * CHUNK_CELLS
+                small = self._kept is not None and self.n_rows * len(head.names) < KEPT_CELLS
                 self._kept = [*(self._kept or []), chunk] if small else None
         if not self.n_rows:
             raise ReknitError(f"{path} has column names but no rows of data. Give it some.")
@@ -135,7 +137,7 @@ class DelimitedFile:
                 continue
             spacers = self._blank(chunk)
             if not keyed:  # bare separators, as many as the header has, are a row of gaps
-                spacers &= np.maximum(pc.list_value_length(chunk["cells"]).to_numpy(), 1) != width
+                spacers &= pc.list_value_length(chunk["cells"]).to_numpy() != width
             self._skipped["empty row(s), which are not data"] += int(spacers.sum())
             if width > 1:
                 headers = pc.equal(pc.utf8_rtrim(chunk["text"], "\r\n"), self._header).to_numpy()
@@ -153,7 +155,7 @@ class DelimitedFile:
     def _check_widths(self, chunk: pa.Table) -> None:
         width, widths = len(self._head.names), pc.list_value_length(chunk["cells"]).to_numpy()
         named = max(slot for slot, name in self._head.names.items() if name) + 1
-        short = int(((widths < named) & (widths > 0)).sum())
+        short = int((widths < named).sum())
         self._skipped["row(s) shorter than its header, whose last cells count as gaps"] += short
         for row in chunk.filter(widths > width).select(["cells", "line"]).to_pylist():
             if any(cell.strip() for cell in row["cells"][width:]):

@@ -12,16 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reknit.errors import ReknitError
 from reknit.files.changes import find_changes
 from reknit.files.delimited import Surround, TextSource
 from reknit.files.parquet import ParquetSource
 from reknit.files.records import Dialect, is_gzipped, usual_separator
-from reknit.files.texts import plain_text, spell_each
+from reknit.files.texts import cells_at, is_empty, matches, plain_text, spell_each
 from reknit.table.notes import notes_of
-
-Grid = np.ndarray[Any, Any]
 
 
 def render(table: pd.DataFrame, path: Path) -> pa.Table:
@@ -31,7 +30,7 @@ def render(table: pd.DataFrame, path: Path) -> pa.Table:
         records = _as_typed(table, source, _dialect(source.surround, path))
     else:
         records = _plain(table, Dialect(separator=usual_separator(path)))
-    return pa.table({"text": pa.array(records, pa.large_string())})
+    return pa.table({"text": records})
 
 
 @contextmanager
@@ -49,7 +48,7 @@ def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[pa.Table
             gzip.GzipFile(path, "wb", 6, mtime=0) if is_gzipped(path) else path.open("wb") as file,
             io.TextIOWrapper(file, dialect.encoding, newline="") as text,
         ):
-            text.write(dialect.bom + head)
+            text.write(head)
             yield lambda rows: text.writelines(rows["text"].to_pylist())
             text.write(foot)
     except UnicodeEncodeError:
@@ -86,7 +85,7 @@ def _surroundings(names: list[str], source: TextSource, dialect: Dialect) -> tup
     return above + header + _line_end(surround.header), ""
 
 
-def _plain(table: pd.DataFrame, dialect: Dialect) -> list[str]:
+def _plain(table: pd.DataFrame, dialect: Dialect) -> pa.Array:
     # A batch of a Parquet file cannot know whether the others hold times of day.
     whole = not isinstance(notes_of(table).source, ParquetSource)
     grid = np.empty(table.shape, dtype=object)
@@ -96,36 +95,56 @@ def _plain(table: pd.DataFrame, dialect: Dialect) -> list[str]:
             series = series.dt.date if moments.eq(moments.dt.normalize()).all() else series
         grid[:, position] = spell_each(series, lambda value: dialect.quote(plain_text(value)))
     grid[(grid == "").all(1), :1] = "NA"  # or the row would pass for an empty line
-    return [dialect.separator.join(row) + "\n" for row in grid.tolist()]
+    return pa.array([dialect.separator.join(row) + "\n" for row in grid.tolist()], pa.string())
 
 
-def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> list[str]:
+def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> pa.Array:
     surround, changes = source.surround, find_changes(table, source)
-    newline, fields = _line_end(surround.header), {field.name: field for field in surround.fields}
-    texts = np.array([*source.records["text"].to_pylist(), newline], dtype=object)[changes.origins]
+    newline = _line_end(surround.header)
+    origins = pa.array(changes.origins, mask=changes.origins < 0)
+    texts = source.records["text"].take(origins).combine_chunks().fill_null(newline)
     same_columns = _keeps_columns(list(table.columns), source, dialect)
-    rows = np.flatnonzero(np.any(list(changes.cells.values()), axis=0) | (not same_columns))
-    width = len(surround.dialect.split(surround.header))
-    grid, ends = _split(texts[rows].tolist(), surround.dialect, width)
+    rows = np.any(list(changes.cells.values()), axis=0) | (not same_columns)
+    columns = _raw_columns(texts.filter(rows), surround)
+    places = {field.name: field.slot for field in surround.fields}
     if not same_columns:
-        grid = grid[:, [fields[name].slot if name in fields else 0 for name in table.columns]]
+        columns = [columns[places.get(name, 0)] for name in table.columns]
+        places = {name: place for place, name in enumerate(table.columns)}
     if dialect != surround.dialect:
-        grid = np.frompyfunc(lambda cell: dialect.quote(_unquoted(cell)), 1, 1)(grid)
-    for position, (name, changed) in enumerate(changes.cells.items()):
-        if not changed.any():
-            continue
-        field, here = fields.get(name), changed[rows]
-        spell = _speller(surround, dialect, name)
-        place = field.slot if field and same_columns else position
-        new = spell_each(table[name][changed], spell)
-        if field and ", " in surround.header.replace(dialect.separator, ","):
-            new = [" " * old.startswith(" ") for old in grid[here, place]] + new
-        grid[here, place] = new
-    joined = map(dialect.separator.join, grid.tolist())
-    texts[rows] = [(record or '""') + end for record, end in zip(joined, ends, strict=True)]
+        columns = [_requoted(cells, dialect) for cells in columns]
+    for name, changed in changes.cells.items():
+        if changed.any():
+            old, here = columns[places[name]], changed[rows]
+            new = spell_each(table[name][changed], _speller(surround, dialect, name))
+            if f"{dialect.separator} " in surround.header:
+                new = np.where(matches(old.filter(here), "(?s) .*"), " " + new, new)
+            columns[places[name]] = pc.replace_with_mask(old, here, pa.array(new, pa.string()))
+    joined = pc.binary_join_element_wise(*columns, dialect.separator, null_handling="skip")
+    joined = pc.if_else(is_empty(joined), '""', joined)
+    texts = pc.replace_with_mask(texts, rows, _joined(joined, _line_ends(texts.filter(rows))))
     if changes.keep_rows(source) and not source.bare:
-        return list(source.records["before"].to_numpy() + texts)
-    return [text if text.endswith(("\n", "\r")) else text + newline for text in texts]
+        return _joined(source.records["before"], texts)
+    return pc.if_else(is_empty(_line_ends(texts)), _joined(texts, newline), texts)
+
+
+def _joined(first: pa.Array, second: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(first, second, "")
+
+
+def _line_ends(records: pa.Array) -> pa.Array:
+    ends = pa.repeat("", len(records))
+    for end in ("\n", "\r", "\r\n"):
+        ends = pc.if_else(pc.ends_with(records, end), end, ends)
+    return ends
+
+
+def _raw_columns(records: pa.Array, surround: Surround) -> list[pa.Array]:
+    """The cells as they stand. Past the header's last name, those that a row lacks are null."""
+    rows = surround.dialect.split_all(pc.utf8_rtrim(records, "\r\n"))
+    width = len(surround.dialect.split(surround.header))
+    longest = pc.max(pc.list_value_length(rows)).as_py() or 0
+    named = [cells_at(rows, slot).fill_null("") for slot in range(width)]
+    return named + [cells_at(rows, slot) for slot in range(width, longest)]
 
 
 def _speller(surround: Surround, dialect: Dialect, name: str) -> Callable[[Any], str]:
@@ -136,19 +155,8 @@ def _speller(surround: Surround, dialect: Dialect, name: str) -> Callable[[Any],
     return lambda value: dialect.quote(plain_text(value))
 
 
-def _split(records: list[str], dialect: Dialect, width: int) -> tuple[Grid, list[str]]:
-    """The records' cells as they stand, and what follows the last of them."""
-    cells: list[str] = []
-    ends = []
-    for record in records:
-        body = record.rstrip("\r\n")
-        row, end = dialect.split(body), record[len(body) :]
-        if len(row) != width:
-            end = "".join(dialect.separator + spare for spare in row[width:]) + end
-            row = row[:width] + [""] * (width - len(row))
-        cells += row
-        ends.append(end)
-    return np.array(cells, dtype=object).reshape(len(records), width), ends
+def _requoted(cells: pa.Array, dialect: Dialect) -> pa.Array:
+    return pa.array((dialect.quote(_unquoted(cell)) for cell in cells.to_pylist()), pa.string())
 
 
 def _unquoted(cell: str) -> str:

@@ -15,7 +15,7 @@ from reknit.errors import ReknitError
 from reknit.files.dates import Dates, DateSurvey
 from reknit.files.numbers import PLAIN, Numbers, NumberSurvey
 from reknit.files.options import ReadOptions, pass_option, remark
-from reknit.files.texts import Texts, find_gaps, in_ascii, is_empty, matches, plain_text
+from reknit.files.texts import Texts, cells_at, find_gaps, in_ascii, is_empty, matches, plain_text
 from reknit.table import spelling
 from reknit.table.kinds import CLEAR_MAJORITY
 
@@ -98,13 +98,20 @@ class _ColumnSurvey:
 class Survey:
     """Looks at all rows, a batch at a time, and then decides each column's style."""
 
-    def __init__(self, names: Mapping[int, str], options: ReadOptions, row_word: str) -> None:
+    def __init__(
+        self,
+        names: Mapping[int, str],
+        options: ReadOptions,
+        row_word: str,
+        semicolons: bool = False,
+    ) -> None:
+        self._semicolons = semicolons
         self._names, self._options, self._row_word = names, options, row_word
         self._columns = {slot: _ColumnSurvey() for slot in names}
 
     def add(self, rows: pa.ListArray, lines: Ints) -> None:
         for slot, column in self._columns.items():
-            column.add(_texts(rows, slot), lines, self._options.dates)
+            column.add(Texts.of(cells_at(rows, slot)), lines, self._options.dates)
 
     def fields(self) -> list[Field]:
         """The table's columns. One without a name or a cell is a margin, and is left out."""
@@ -148,7 +155,9 @@ class Survey:
         if not numbers.doubts:
             return max(numbers.marks, key=numbers.marks.__getitem__, default=min(in_file or "."))
         sign, line = next(iter(numbers.doubts.items()))
-        known = set(numbers.marks) or in_file or ({"."} if set(numbers.doubts) == {"."} else set())
+        # Semicolons go with countries that write 980 and 1.234 for two whole numbers.
+        may_group = "," in numbers.doubts or (self._semicolons and not numbers.fewest_decimals)
+        known = set(numbers.marks) or in_file or (set() if may_group else {"."})
         if len(known) != 1:
             raise ReknitError(
                 f"In column {name!r}, the number on {self._row_word} {line} is spelt like "
@@ -181,12 +190,6 @@ class Survey:
         return next(iter(in_file))
 
 
-def _texts(rows: pa.ListArray, slot: int) -> Texts:
-    offsets = rows.offsets.to_numpy()
-    places = offsets[:-1] + slot
-    return Texts.of(rows.values.take(pa.array(places, mask=places >= offsets[1:])))
-
-
 def typed_table(
     fields: Sequence[Field], rows: pa.ListArray, first_row: int = 0
 ) -> "tuple[pd.DataFrame, dict[str, pd.Series[str]]]":
@@ -194,7 +197,7 @@ def typed_table(
     index = pd.RangeIndex(first_row, first_row + len(rows))
     columns, codes = {}, {}
     for slot, name, style in fields:
-        texts, positions = _texts(rows, slot)
+        texts, positions = Texts.of(cells_at(rows, slot))
         values = style.parse(texts if isinstance(style, Labels) else in_ascii(texts))
         columns[name] = values.take(positions).set_axis(index)
         coded = (values.isna().to_numpy() & ~is_empty(texts))[positions]

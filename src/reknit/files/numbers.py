@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reknit.arrays import Ints
-from reknit.files.texts import matches, plain_text, replaced
+from reknit.files.texts import brief_text, matches, replaced
 from reknit.table import spelling
 
 PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
@@ -22,7 +22,7 @@ _CANDIDATE = r"(?:[<>=≤≥$€£¥ ]*[-+(]?[.,]?\d.*|(?i:[-+]?inf(?:inity)?))"
 _TYPED = re.compile(
     r"(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£¥] ?)?(?P<bracket>\()?"
     r"(?P<digits>[-+]?[0-9.,' ]*[0-9]\.?|(?i:[-+]?inf(?:inity)?))(?P<exponent>[eE][-+]?[0-9]+)?"
-    r"(?(bracket)\))(?P<unit> ?[%€]| ?°[CF]?| [^\W\d]\S{0,11})?"
+    r"(?(bracket)\)|(?P<minus>-)?)(?P<unit> ?[%€]| ?°[CF]?| [^\W\d]\S{0,11})?"
 )
 _WITH_MARK = {
     ".": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d*)?|[-+]?[a-zA-Z]+"),
@@ -32,8 +32,9 @@ _WITH_MARK = {
 
 def _readings(typed: re.Match[str]) -> dict[str, str]:
     """The number's plain text, under each decimal mark that it can be read with."""
-    sign, digits = "-" if typed["bracket"] else "", typed["digits"]
-    if sign and digits[0] in "+-":
+    sign, digits = "-" if typed["bracket"] or typed["minus"] else "", typed["digits"]
+    # 0.25- is negative, but 4- is a grade.
+    if (sign and digits[0] in "+-") or (typed["minus"] and digits.isdecimal()):
         return {}
     return {
         mark: sign
@@ -137,9 +138,9 @@ class Numbers:
         return (typed["limit"] or "") + readings.get(self.mark, next(iter(readings.values())))
 
     def spell(self, value: Any) -> str:
-        text = plain_text(value)
+        text = brief_text(value)  # a saved model puts labels and dates into empty columns too
         number = spelling.as_number(text)
-        if number is None or not np.isfinite(number):
+        if number is None or not np.isfinite(number) or spelling.is_padded_code(text):
             return text
         if not number or 1e-12 < abs(number) < 1e16:
             whole, _, fraction = f"{Decimal(text):f}".partition(".")

@@ -58,6 +58,13 @@ def find_gaps(texts: pa.Array, is_gap: Callable[[object], bool]) -> Mask:
     return gaps
 
 
+def cells_at(rows: pa.ListArray, slot: int) -> pa.Array:
+    """One cell of each row, which is null where the row is too short."""
+    offsets = rows.offsets.to_numpy()
+    places = offsets[:-1] + slot
+    return rows.values.take(pa.array(places, mask=places >= offsets[1:]))
+
+
 class Texts(NamedTuple):
     """One column's cells."""
 
@@ -83,6 +90,12 @@ def plain_text(value: Any) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ")
     return str(value)
+
+
+def brief_text(value: Any) -> str:
+    """`plain_text`, with a moment at midnight spelt as its day."""
+    is_day = isinstance(value, datetime.datetime) and value.time() == datetime.time()
+    return plain_text(value.date() if is_day else value)
 
 
 def spell_each(series: "pd.Series[Any]", spell: Callable[[Any], str]) -> np.ndarray[Any, Any]:

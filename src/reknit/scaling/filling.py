@@ -1,10 +1,9 @@
 """Fill a file batch by batch, into its output and its cells file."""
 
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from reknit.files.cells_file import cells_header, cells_lines
 from reknit.imputers.cells import FIELDS
 from reknit.imputers.imputer import Imputer
 from reknit.imputers.sampling import Deltas
+from reknit.scaling.counts import Counts
 from reknit.scaling.stacking import as_block, coded_columns, without_codes
 from reknit.scaling.stream import Stream
 from reknit.table.stack import names_for
@@ -32,12 +32,6 @@ class Job:
     level: float = 0.9
     m: int | None = None
     delta: Deltas | None = None
-
-
-@dataclass
-class Counts:
-    gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # column, status, reason
-    broken_rules: Counter[str] = field(default_factory=Counter)
 
 
 class Filled(NamedTuple):
@@ -63,9 +57,8 @@ def fill_batch(job: Job, table: pd.DataFrame) -> Filled:
             for number, block in enumerate(chain([table], drawn))
         )
     gaps: Any = cells.value_counts(["column", "status", "reason"], sort=False).to_dict()
-    counts = Counts(+Counter(gaps), Counter(plan.rules.broken_by(plan.encode(table))))
     blocks = [formats.render(each, job.output) for each in tables]
-    return Filled(len(table), blocks, cells_lines(cells), counts)
+    return Filled(len(table), blocks, cells_lines(cells), Counts.of(table, plan, gaps))
 
 
 def run_here(job: Job, tables: Iterable[pd.DataFrame]) -> Iterator[Filled]:
@@ -92,8 +85,7 @@ def fill_file(
                 else:
                     append(block)
             cells_file.write(filled.cells)
-            counts.gaps += filled.counts.gaps
-            counts.broken_rules += filled.counts.broken_rules
+            counts.add(filled.counts)
             advance(filled.n_rows)
         for block in later.in_order():
             append(block)

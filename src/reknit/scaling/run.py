@@ -17,7 +17,8 @@ from reknit.imputers.row_sample import patient_column
 from reknit.imputers.sampling import Deltas, Shifts
 from reknit.imputers.settings import check_imputations, check_level, resolve_seed
 from reknit.scaling import cluster
-from reknit.scaling.filling import Counts, Job, fill_file, run_here
+from reknit.scaling.counts import Counts
+from reknit.scaling.filling import Job, fill_file, run_here
 from reknit.scaling.stacking import as_block
 from reknit.scaling.stream import Stream
 from reknit.table.frames import as_frame
