@@ -185,7 +185,7 @@ def test_an_image_with_nothing_left_gets_a_wider_interval(digits, digit_model):
         (np.zeros((0, 8, 8)), None, "at least one image"),
         (np.full((2, 8, 8), np.inf), None, "infinite"),
         (np.full((2, 8, 8), "a"), None, "real numbers"),
-        (np.full((2, 8, 8), 4000.0), None, "far outside"),
+        (np.full((2, 8, 8), 4000.0), None, "another scale"),
         (np.zeros((2, 8, 8)), np.zeros((3, 8, 8), bool), "does not fit"),
         (np.zeros((2, 8, 8)), np.full((8, 8), 0.5), "True where"),
     ],
@@ -193,6 +193,15 @@ def test_an_image_with_nothing_left_gets_a_wider_interval(digits, digit_model):
 def test_bad_input_is_refused(digit_model, images, mask, message):
     with pytest.raises(ReknitError, match=message):
         digit_model.transform(images, mask)
+
+
+@pytest.mark.parametrize("convert", [lambda deep: deep / 4095, lambda deep: np.uint8(deep >> 4)])
+def test_images_on_a_smaller_scale_than_the_models_are_refused(convert):
+    deep, mask = np.random.default_rng(0).integers(4096, size=(2, 9, 9)), np.eye(9, dtype=bool)
+    imputer = ImageImputer("mean").fit(deep)
+    assert imputer.transform(deep >> 6, mask).shape == deep.shape  # merely dark
+    with pytest.raises(ReknitError, match="another scale"):
+        imputer.transform(convert(deep), mask)
 
 
 def test_bad_settings_are_refused(digits):

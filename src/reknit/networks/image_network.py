@@ -78,7 +78,7 @@ class Overview(nn.Module):
 
 
 class ImageNetwork(nn.Module):
-    """From first guesses and the mask to each pixel's expected value and expected miss."""
+    """From a first guess and the mask to each pixel's expected value and expected miss."""
 
     def __init__(
         self, n_channels: int, width: int, size: tuple[int, int] | None, generator: torch.Generator
@@ -99,16 +99,15 @@ class ImageNetwork(nn.Module):
         self.head = Convolution(width, 4 * 3 * n_channels, 1, generator, gain=0.0)
 
     def forward(
-        self, smooth: Tensor, start: Tensor, visible: Tensor, dtype: torch.dtype = torch.float32
+        self, start: Tensor, detail: Tensor, visible: Tensor, dtype: torch.dtype = torch.float32
     ) -> tuple[Tensor, Tensor]:
-        """`smooth` interpolates the visible pixels, and `start` is the guess to correct."""
-        height, width = smooth.shape[2:]
+        """`start` is the guess to correct, and `detail` the part of it that may be overdone."""
+        height, width = start.shape[2:]
         # Relative to local contrast, faint texture teaches as much as a hard edge.
         relief = start - start.mean((2, 3), keepdim=True)
         contrast = relief.square().mean((1, 2, 3), keepdim=True).sqrt() + LEAST_CONTRAST
-        doubt = smooth - start
         x = torch.cat(
-            [start.clamp(-5, 5), relief / contrast, 2 * doubt / contrast, 2 * visible - 1], 1
+            [start.clamp(-5, 5), relief / contrast, 3 * detail / contrast, 2 * visible - 1], 1
         )
         x = functional.pad(x.to(dtype), (0, -width % 4, 0, -height % 4))
         x = functional.pixel_unshuffle(x, 2).contiguous(memory_format=torch.channels_last)
@@ -116,7 +115,7 @@ class ImageNetwork(nn.Module):
         x = self.decoder(x + _unfold_cells(self.up(self.middle(self.down(x)))))
         x = functional.pixel_shuffle(self.head(x).contiguous(), 2)[:, :, :height, :width]
         shift, trust, log_miss = x.float().chunk(3, 1)
-        mean = start + 0.3 * contrast * shift + trust * doubt
+        mean = start + 0.3 * contrast * shift + 2 * trust * detail
         return mean, contrast * (2 * log_miss - 1.5).clamp(-7, 5).exp()
 
     def hidden_matrices(self) -> list[Tensor]:

@@ -21,18 +21,17 @@ def halve(values: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
     return sums / shares.clamp(min=0.25), shares.sign()
 
 
+def double(coarse: Tensor, like: Tensor) -> Tensor:
+    """Undo `halve`, as far as that can be done."""
+    doubled = functional.interpolate(coarse, scale_factor=2, mode="bilinear")
+    return doubled[:, :, : like.shape[2], : like.shape[3]]
+
+
 def interpolate(values: Tensor, visible: Tensor) -> Tensor:
     """Stretch a thin plate through the visible pixels, from coarse to fine."""
     if max(values.shape[2:]) == 1 or visible.all():
         return values * visible
-    return refine(interpolate(*halve(values, visible)), values, visible)
-
-
-def refine(coarse: Tensor, values: Tensor, visible: Tensor) -> Tensor:
-    """Fill the gaps from a complete image of half the size, and bend it to meet their edges."""
-    height, width = values.shape[2:]
-    doubled = functional.interpolate(coarse, scale_factor=2, mode="bilinear")
-    filled = torch.lerp(doubled[:, :, :height, :width], values, visible)
+    filled = torch.where(visible > 0, values, double(interpolate(*halve(values, visible)), values))
     step, velocity = (visible - 1) * STEP, torch.zeros_like(filled)
     for _ in range(RELAXATIONS):
         bending = _laplacian(_laplacian(filled).add_(filled, alpha=TENSION))

@@ -21,6 +21,7 @@ Pixels = NDArray[Any]  # (n, height, width, channels)
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 MASK_KEYS = ("mask", "masks")
+ORIENTATION = 274  # the TIFF tag that tells a viewer to turn the image
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,12 @@ def read_tiff(path: Path) -> Content:
         page, parts = file.pages.first, file.series
         if len({(part.shape, part.dtype, part.axes) for part in parts}) != 1:
             raise ReknitError("Its pages differ in size or type. Save them as separate files.")
-        axes, shape = parts[0].get_axes(False), parts[0].get_shape(False)
-        height, width, n_channels = (shape[axes.index(axis)] for axis in "YXS")
-        n = len(parts) * math.prod(shape) // (height * width * n_channels)
+        n_planes, _, height, width, n_samples = page.shaped
+        n_channels = n_planes * n_samples  # one of the two is 1
+        n = len(parts) * parts[0].size // (height * width * n_channels)
         full = stack_shape((n, height, width, n_channels), single=False)
-        layers = np.stack([part.asarray().reshape(shape) for part in parts])
-        layers = np.moveaxis(layers, axes.index("S") + 1, -1).reshape(full)
+        layers = np.stack([part.asarray() for part in parts]).reshape(-1, *page.shaped)
+        layers = np.moveaxis(layers, 1, -1).reshape(full)
         photometric = page.photometric
         if photometric == kinds.PALETTE:
             colours = np.asarray(page.colormap).T
@@ -92,6 +93,7 @@ def read_tiff(path: Path) -> Content:
             "resolutionunit": page.resolutionunit,
             "extrasamples": page.extrasamples or None,
             "iccprofile": page.iccprofile,
+            "extratags": [(ORIENTATION, "H", 1, page.tags.valueof(ORIENTATION, 1), False)],
         }
         alpha = bool(page.extrasamples) and page.extrasamples[-1] != 0
     return _with_alpha(layers, alpha, lambda path, pixels: write_tiff(path, pixels, **tags))

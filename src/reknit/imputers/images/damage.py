@@ -20,7 +20,7 @@ def training_damage(rng: np.random.Generator, gaps: Mask) -> Mask:
     dots = scattered(rng, size, (0.03 + 0.93 * rng.random(n) ** 0.55) * severity)
     holes = block(rng, size, rng.uniform(0.15, 0.8, n) ** 2, rng.lognormal(0, 0.5, n))
     holes = np.where(some(0.2), holes | block(rng, size, rng.uniform(0.02, 0.2, n)), holes)
-    shifts = rng.integers(max(size), size=2) * some(0.2)[:, 0]
+    shifts = rng.integers(max(size), size=(n, 2)) * some(0.2)[:, 0]
     for image in np.flatnonzero(shifts.any(1)):  # holes that reach over an edge
         holes[image] = np.roll(holes[image], shifts[image], (0, 1))
     lines = stripes(rng, size, rng.uniform(0.1, 0.7, n))

@@ -89,13 +89,16 @@ class Scale:
         return stack
 
     def check(self, array: NDArray[Any], gaps: Mask) -> None:
-        """Refuse images in other units than training's, such as 0 to 255 after 0 to 1."""
+        """Refuse images in other units than training's, such as 0 to 1 for 0 to 255."""
         low, high = _ends(array[~gaps])
         width = self.high.max() - self.low.min()
-        if width and max(high - self.high.max(), self.low.min() - low) > FARTHEST_OUTSIDE * width:
+        beyond = max(high - self.high.max(), self.low.min() - low) > FARTHEST_OUTSIDE * width > 0
+        fractions = 0 <= low < high <= 1 and array.dtype.kind == "f" and width > FARTHEST_OUTSIDE
+        shallower = array.dtype.kind in "iu" and self.high.max() > np.iinfo(array.dtype).max
+        if beyond or shallower or (fractions and (array[~gaps] % 1).any()):
             raise ReknitError(
-                "These images have values far outside the range that the model learnt. Give them "
-                "the units and bit depth of the training images, or fit on images like these."
+                "These images' values are on another scale than those that the model learnt. Give "
+                "them the units and bit depth of the training images, or fit on images like these."
             )
 
     def insert(self, stack: Stack, array: NDArray[Any], gaps: Mask) -> NDArray[Any]:
