@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import reknit
-from reknit.reporting.plots.mouth import Mouth
+from reknit.reporting.plots.chart import cohort_plot
+from reknit.reporting.plots.mouth import Mouth, centre
 
 
 def at(chart, layers, layer, tooth, site):
@@ -51,16 +52,30 @@ def test_the_long_layout_gives_the_same_chart(mouths):
 
 
 def test_teeth_stand_as_a_dentist_sees_them():
-    mouth = Mouth(dict.fromkeys(range(1, 33), ""), ["mb", "b", "db", "ml", "l", "dl"], 10)
-    assert sorted(range(1, 17), key=mouth.centre) == list(range(1, 17))
-    assert sorted(range(17, 33), key=mouth.centre) == list(range(32, 16, -1))
-    assert mouth.centre(3) == mouth.centre(30) == -mouth.centre(14)
+    sites = ["mb", "b", "db", "ml", "l", "dl"]
+    mouth = Mouth(dict.fromkeys(range(1, 33), ""), sites, [0, 10], ["Measured"])
+    assert sorted(range(1, 17), key=centre) == list(range(1, 17))
+    assert sorted(range(17, 33), key=centre) == list(range(32, 16, -1))
+    assert centre(3) == centre(30) == -centre(14)
     for tooth in (3, 14, 19, 30):
         assert abs(mouth.place(tooth, "ml")[0]) < abs(mouth.place(tooth, "dl")[0])
     upper, lower = mouth.place(3, "b")[1], mouth.place(30, "b")[1]
-    assert (
-        mouth.height(upper, 6)
-        < mouth.height(upper, 2)
-        < mouth.height(lower, 2)
-        < mouth.height(lower, 6)
-    )
+    heights = [mouth.height(*pair) for pair in ((upper, 6), (upper, 2), (lower, 2), (lower, 6))]
+    assert heights == sorted(set(heights))
+
+
+def test_the_gingival_margin_lies_a_pocket_s_depth_from_the_attachment(mouths):
+    table = mouths.assign(**dict.fromkeys(mouths.filter(like="pd_"), 3.0 + mouths.index % 2))
+    table = table.assign(**dict.fromkeys(mouths.filter(like="cal_"), 5.0 + mouths.index % 2))
+    plot = cohort_plot(reknit.report(table).summary["chart"], "attachment")
+    margin = next(mark for mark in plot.marks if mark.label == "Gingival margin")
+    two_millimetres = [at for at, text in plot.y.ticks if text == "2"]
+    assert sorted({y for path in margin.paths for _, y in path}) == pytest.approx(two_millimetres)
+
+
+def test_a_measurement_s_error_covers_all_of_its_sites(mouths_imputer, mouths_report):
+    sites = mouths_imputer.quality_.filter(like="pd_", axis=0).dropna(subset="error")
+    pooled = mouths_report.summary["chart"]["quality"]["depth"]
+    assert pooled["n_held_out"] == sites.n_held_out.sum()
+    assert pooled["error"] ** 2 == pytest.approx(np.average(sites.error**2, 0, sites.n_held_out))
+    assert "Probing depth: 30 columns" in mouths_report.html()

@@ -59,7 +59,7 @@ def test_a_rule_found_in_the_data_gives_no_date():
     )
     table.loc[:79, "crp"] = np.nan
     report = reknit.report(table, reknit.Imputer("mean").fit(table))
-    assert "seen > a day in 2020" in report.summary["verdict"]["left_empty"][0]["reason"]
+    assert "seen is after a day in 2020" in report.summary["verdict"]["left_empty"][0]["reason"]
     assert not re.search(r"\d{4}-\d\d", report.json())
 
 
@@ -77,3 +77,32 @@ def test_a_rule_found_in_the_data_gives_no_rare_label():
     imputer = reknit.Imputer("mean").fit(visits)
     assert "leprosy" in imputer.plan_.applies_if["sbp"]
     assert "leprosy" not in reknit.report(visits, imputer).json()
+
+
+def test_a_rare_label_does_not_hide_behind_a_common_one_in_a_rule():
+    table = clinic(60)
+    table.loc[0, "ward"] = "leprosy unit"
+    table.loc[table.ward.isin(["leprosy unit", "east"]), "sbp"] = np.nan
+    visits = pd.concat([table] * 30, ignore_index=True)[["patient_id", "sbp", "ward"]]
+    imputer = reknit.Imputer("mean", schema={"group": None}).fit(visits)
+    assert "leprosy" in imputer.plan_.applies_if["sbp"]
+    assert "leprosy" not in reknit.report(visits, imputer).json()
+
+
+def test_a_rule_about_many_patients_is_given_in_words():
+    table = clinic(200).rename(columns={"ward": "ward != bay"})[["sbp", "ward != bay"]]
+    table.loc[table["ward != bay"] == "east", "sbp"] = np.nan
+    verdict = reknit.report(table).summary["verdict"]
+    assert verdict["left_empty"][0]["reason"].endswith('where ward != bay is not "east"')
+    assert "--fill-anyway" in verdict["cautions"][0]
+
+
+def test_no_point_of_true_against_predicted_can_be_one_patient_s_visits():
+    rng = np.random.default_rng(0)
+    level = np.repeat(np.arange(12) * 100.0, 100)
+    visits = pd.DataFrame({"patient_id": np.repeat(list("ABCDEFGHIJKL"), 100)}).assign(
+        first=level + rng.normal(size=1200), second=level + rng.normal(size=1200)
+    )
+    imputer = reknit.Imputer("linear").fit(with_gaps(visits))
+    assert len(imputer.assessments()["first"]["agreement"]) > 5
+    assert not any(c["agreement"] for c in reknit.report(visits, imputer).summary["columns"])

@@ -33,9 +33,11 @@ def gaps_in(cells):
 def test_counts_are_those_of_the_cells_file(ward, ward_imputer, ward_report):
     cells = ward_imputer.cells(ward)
     assert counted_gaps(ward_report) == gaps_in(cells)
-    filled = (cells.status == "filled").sum()
-    assert (
-        ward_report.summary["verdict"]["headline"] == f"{filled} of {len(cells):,} gaps were filled"
+    filled, unfilled, inapplicable = cells.status.value_counts()[
+        ["filled", "unfilled", "not_applicable"]
+    ]
+    assert ward_report.summary["verdict"]["headline"] == (
+        f"{filled} gaps were filled, {unfilled} were not and {inapplicable} do not apply"
     )
 
 
@@ -93,7 +95,7 @@ def test_a_column_that_drives_gaps_is_found():
     table["temperature"] = table.temperature.mask(np.random.default_rng(3).random(500) < chance)
     best = reknit.report(table).summary["gaps"]["predictors"][0]
     assert (best["column"], best["predictor"]) == ("temperature", "age")
-    assert "highest" in best["where"]
+    assert best["where"] in [f"is above {age}" for age in range(50, 61)]
     assert (best["rate"], best["elsewhere"]) == pytest.approx((0.5, 0.1), abs=0.08)
 
 
@@ -183,7 +185,7 @@ def test_mistakes_are_named(ward, ward_imputer, tmp_path):
         ((ward, ward), {}, "fitted Imputer"),
         ((ward,), {"path": tmp_path / "page.pdf"}, "End its name with .html"),
         ((ward,), {"m": 5}, "Give the imputer"),
-        ((ward, reknit.Imputer("mean").fit(ward)), {"m": 5}, "best guesses only"),
+        ((ward, reknit.Imputer("mean").fit(ward)), {"m": 5}, "no draws"),
         ((ward[:0],), {}, "no rows"),
     ]:
         with pytest.raises(reknit.ReknitError, match=remedy):

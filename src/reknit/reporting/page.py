@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from reknit.reporting.plots.catalogue import all_plots
-from reknit.reporting.plots.chart import measurement_title
+from reknit.reporting.plots.chart import measurement_name
 from reknit.reporting.plots.gaps import status_marks
 from reknit.reporting.plots.plot import MEASURED, Plot
 from reknit.reporting.plots.svg import draw_marks, draw_plot
@@ -16,9 +16,21 @@ from reknit.reporting.summary.disclosure import FEWEST_PATIENTS
 from reknit.reporting.summary.verdict import GRADES
 from reknit.reporting.summary.words import counted, number, percent
 
+FEW_SITES = 6
+
 
 def _patients_charts(plots: dict[str, Plot], measurement: str) -> list[Plot]:
     return [plot for name, plot in plots.items() if name.startswith(f"chart: {measurement}, ")]
+
+
+def _condensed(names: list[str], chart: dict[str, Any] | None) -> list[str]:
+    """Column names, with one entry for all of a chart's measurement where it has many here."""
+    entries = []
+    for measurement, own in chart["columns"].items() if chart else ():
+        if len(sites := set(own).intersection(names)) > FEW_SITES:
+            names = [name for name in names if name not in sites]
+            entries.append(f"{measurement_name(measurement)}: {len(sites):,} columns")
+    return entries + names
 
 
 def _packed(charts: list[Plot]) -> str:
@@ -42,7 +54,8 @@ _TEMPLATES.filters.update(
     whole="{:,}".format,
     packed=_packed,
     patients_charts=_patients_charts,
-    measurement_title=measurement_title,
+    measurement_name=measurement_name,
+    condensed=_condensed,
 )
 _TEMPLATES.globals.update(
     fewest_patients=FEWEST_PATIENTS, measured=MEASURED, grades=GRADES, status_marks=status_marks

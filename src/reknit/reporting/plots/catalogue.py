@@ -20,6 +20,8 @@ def all_plots(summary: dict[str, Any]) -> dict[str, Plot]:
         plots[f"chart: {measurement}"] = cohort_plot(chart, measurement)
         for number, plot in enumerate(patient_plots(chart, measurement), 1):
             plots[f"chart: {measurement}, patient {number}"] = plot
+    written = "drawn" if summary["run"] and summary["run"]["m"] else "guessed"
     for column in summary["columns"]:
-        plots |= {f"{name}: {column['name']}": plot for name, plot in column_plots(column).items()}
+        own = column_plots(column, written)
+        plots |= {f"{name}: {column['name']}": plot for name, plot in own.items()}
     return plots

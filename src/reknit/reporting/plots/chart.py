@@ -7,11 +7,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from reknit.reporting.plots.mouth import CROWN, ROOT, Mouth, Row
+import numpy as np
+
+from reknit.arrays import Floats
+from reknit.reporting.plots.mouth import CROWN, ROOT, Mouth, Row, centre
 from reknit.reporting.plots.plot import (
     FILLED,
+    FILLED_TEXT,
+    GUM,
     MEASURED,
     MUTED,
+    Areas,
     Dots,
     Lines,
     Mark,
@@ -19,112 +25,162 @@ from reknit.reporting.plots.plot import (
     Plot,
     Point,
     Words,
-    tint,
 )
+from reknit.table.dental.names import MILLIMETRES
 
-TITLES = {
-    "depth": "Probing depth (mm)",
-    "attachment": "Attachment level (mm)",
-    "recession": "Recession (mm)",
-}
-CAP = 0.06  # half the width of an interval's end
-APART = 0.055  # a site's two means stand this far to each side of it
+NAMES = {"depth": "Probing depth", "attachment": "Attachment level"}
+LAYERS = ("measured", "filled", "low", "high")
+SHORTEST_SCALE, SCALE_STEP = 6, 2  # in millimetres
+DEEP_POCKET = 4
+CAP = 0.04  # half the width of an interval's end
+APART = 0.05  # a site's two means stand this far to each side of it
+NEIGHBOURS = 1.3  # a line joins no sites that lie further apart
 
-Layers = dict[str, list[list[float | None]]]
+Layers = dict[str, Floats]  # each is (n_teeth, n_sites)
 
 
-def measurement_title(measurement: str) -> str:
-    return TITLES.get(measurement, measurement.capitalize())
+def measurement_name(measurement: str) -> str:
+    return NAMES.get(measurement, measurement.capitalize())
 
 
 def cohort_plot(chart: dict[str, Any], measurement: str) -> Plot:
-    layers = chart["cohort"][measurement]
+    layers = _layers(chart["cohort"][measurement])
     mouth = _mouth(chart, measurement, [layers])
-    labels = "Measured: mean", "Filled: mean best guess", "Mean 90% interval"
-    apart = APART if _values(layers.get("filled", [])) else 0
-    marks = _site_marks(mouth, layers, _keyed(labels, [layers]), apart)
-    means = [(x, row.numbers, f"{mean:.1f}") for x, row, mean in _sites(mouth, layers["measured"])]
-    marks.append(Words(means, MEASURED, fine=True))
-    return mouth.plot(f"{measurement_title(measurement)} in the cohort", marks)
+    labels = _keyed(("Measured", "Filled", "Its 90% interval"), [layers])
+    apart = APART * _shows("filled", [layers])
+    marks = [
+        *_pockets(mouth, measurement, chart, chart["cohort"], -apart),
+        *_points(mouth, measurement, layers, labels, apart),
+        *_numbers(mouth, layers, ".2f" if mouth.scale[-1] == 1 else ".1f", math.inf),
+    ]
+    return mouth.plot(f"{_title(measurement)}: the cohort's means", marks)
 
 
 def patient_plots(chart: dict[str, Any], measurement: str) -> list[Plot]:
     """They share one scale and one backdrop."""
-    everyone = [patient["chart"][measurement] for patient in chart["patients"]]
+    everyone = [_layers(patient["chart"][measurement]) for patient in chart["patients"]]
+    if not everyone:
+        return []
     mouth = _mouth(chart, measurement, everyone)
-    labels = _keyed(("Measured", "Filled (in brackets)", "90% interval"), everyone)
-    empty, plots = mouth.plot(measurement_title(measurement), ()), []
+    labels = _keyed(("Measured", "Filled", "Its 90% interval"), everyone)
+    empty, plots = mouth.plot(_title(measurement), ()), []
     for patient, layers in zip(chart["patients"], everyone, strict=True):
-        marks = _site_marks(mouth, layers, labels, 0)
-        for layer, colour, form in (("measured", MEASURED, "{:g}"), ("filled", FILLED, "({:g})")):
-            sites = _sites(mouth, layers.get(layer, []))
-            numbers = [(x, row.numbers, form.format(round(value, 1))) for x, row, value in sites]
-            marks.append(Words(numbers, colour, fine=True))
         crosses = [
-            ((x - lean, row.along(-CROWN)), (x + lean, row.along(ROOT)))
+            ((centre(tooth) - lean, row.along(-CROWN)), (centre(tooth) + lean, row.along(ROOT)))
             for tooth in itertools.compress(mouth.teeth, patient["absent"])
-            for x in [mouth.centre(tooth)]
             for row in mouth.rows_of(tooth)
             for lean in (-0.35, 0.35)
         ]
-        marks.append(Lines(crosses, MUTED, width=1.2))
+        marks = [
+            *_pockets(mouth, measurement, chart, patient["chart"], 0),
+            *_points(mouth, measurement, layers, labels, 0),
+            *_numbers(mouth, layers, ".2g", DEEP_POCKET if measurement == "depth" else math.inf),
+            Lines(crosses, MUTED, width=2),
+        ]
         plots.append(replace(empty, marks=marks, subject=patient["name"]))
     return plots
 
 
-def _mouth(chart: dict[str, Any], measurement: str, charts: list[Layers]) -> Mouth:
-    most = max((v for layers in charts for own in layers.values() for v in _values(own)), default=0)
-    deepest = 1 if most <= 1 else 2 * math.ceil(most / 2)
-    teeth = {tooth["number"]: tooth["label"] for tooth in chart["teeth"]}
-    return Mouth(teeth, chart["sites"][measurement], deepest)
+def _title(measurement: str) -> str:
+    return measurement_name(measurement) + " in mm" * (measurement in MILLIMETRES)
+
+
+def _layers(listed: dict[str, Any]) -> Layers:
+    blank = np.full(np.shape(listed["measured"]), np.nan)
+    return {layer: np.array(listed.get(layer, blank), dtype=float) for layer in LAYERS}
+
+
+def _shows(layer: str, charts: list[Layers]) -> bool:
+    return any(np.isfinite(layers[layer]).any() for layers in charts)
 
 
 def _keyed(labels: tuple[str, str, str], charts: list[Layers]) -> list[str]:
     """The key names only what some chart shows."""
-    return [
-        label * any(_values(layers.get(layer, [])) for layers in charts)
-        for label, layer in zip(labels, ("measured", "filled", "low"), strict=True)
-    ]
+    return [label * _shows(layer, charts) for label, layer in zip(labels, LAYERS, strict=False)]
 
 
-def _values(layer: list[list[float | None]]) -> list[float]:
-    return [value for tooth in layer for value in tooth if value is not None]
+def _mouth(chart: dict[str, Any], measurement: str, charts: list[Layers]) -> Mouth:
+    most = np.nan_to_num([own for layers in charts for own in layers.values()]).max()
+    least, step = (SHORTEST_SCALE, SCALE_STEP) if measurement in MILLIMETRES else (1, 1)
+    step *= math.ceil(most / step / 4) or 1
+    scale = range(0, math.ceil(max(most, least)) + step, step)
+    teeth = {tooth["number"]: tooth["label"] for tooth in chart["teeth"]}
+    lines = ["Measured"] + ["Filled"] * _shows("filled", charts)
+    return Mouth(teeth, chart["sites"][measurement], scale, lines)
 
 
-def _sites(mouth: Mouth, layer: list[list[float | None]]) -> Iterator[tuple[float, Row, float]]:
-    for tooth, values in zip(mouth.teeth, layer, strict=False):
+def _sites(mouth: Mouth, layer: Floats) -> Iterator[tuple[float, Row, float]]:
+    for tooth, values in zip(mouth.teeth, layer.tolist(), strict=True):
         for site, value in zip(mouth.sites, values, strict=True):
-            if value is not None:
-                yield *mouth.place(tooth, site), value
+            yield *mouth.place(tooth, site), value
 
 
-def _site_marks(mouth: Mouth, layers: Layers, labels: list[str], apart: float) -> list[Mark]:
+def _points(
+    mouth: Mouth, measurement: str, layers: Layers, labels: list[str], apart: float
+) -> list[Mark]:
     def points(layer: str, shift: float) -> list[Point]:
-        sites = _sites(mouth, layers.get(layer, []))
-        return [(x + shift, mouth.height(row, value)) for x, row, value in sites]
+        sites = _sites(mouth, layers[layer])
+        return [(x + shift, mouth.height(row, v)) for x, row, v in sites if not math.isnan(v)]
 
     intervals: list[Path] = [
         ((x - CAP, low), (x + CAP, low), (x, low), (x, high), (x - CAP, high), (x + CAP, high))
         for (x, low), (_, high) in zip(points("low", apart), points("high", apart), strict=True)
     ]
+    profile = _runs(mouth, layers["measured"], -apart) if measurement in MILLIMETRES else []
     return [
-        Lines(_profile(mouth, layers["measured"], -apart), tint(MEASURED, 0.5), width=1.2),
-        Lines(intervals, FILLED, labels[2], 1.2),
+        Lines(profile, MEASURED, width=1.2),
         Dots(points("measured", -apart), MEASURED, labels[0]),
+        Lines(intervals, FILLED, width=1.2),
         Dots(points("filled", apart), FILLED, labels[1], "diamond"),
+        Lines((), FILLED, labels[2], 1.2),  # drawn under the diamonds, but named after them
     ]
 
 
-def _profile(mouth: Mouth, layer: list[list[float | None]], shift: float) -> list[Path]:
-    """Lines that join measured sites, and break wherever one is not measured."""
-    rows = defaultdict(list)
-    for tooth, values in zip(mouth.teeth, layer, strict=True):
-        for site, value in zip(mouth.sites, values, strict=True):
-            x, row = mouth.place(tooth, site)
-            rows[row].append((x + shift, math.nan if value is None else mouth.height(row, value)))
+def _numbers(mouth: Mouth, layers: Layers, form: str, bold_from: float) -> Iterator[Mark]:
+    for line, (layer, colour) in enumerate((("measured", MEASURED), ("filled", FILLED_TEXT))):
+        places = defaultdict(list)
+        for x, row, value in _sites(mouth, layers[layer]):
+            if not math.isnan(value):
+                text = format(round(value, 2), "z" + form).replace("0.", ".", form == ".2f")
+                places[value >= bold_from].append((x, row.line(line), text))
+        yield from (Words(own, colour, bold=bold, fine=True) for bold, own in places.items())
+
+
+def _pockets(
+    mouth: Mouth, measurement: str, chart: dict[str, Any], listed: dict[str, Any], shift: float
+) -> list[Mark]:
+    """Depth counts from the gum's margin. Attachment counts from the neck, so the margin moves."""
+
+    def known(name: str) -> Floats:
+        layers = _layers(listed[name])
+        return np.where(np.isnan(layers["measured"]), layers["filled"], layers["measured"])
+
+    same_sites = chart["sites"].get("depth") == chart["sites"][measurement]
+    if measurement not in ("depth", "attachment") or not same_sites:
+        return []
+    margin = known(measurement) - known("depth")
+    margins, floors = _runs(mouth, margin, shift), _runs(mouth, margin + known("depth"), shift)
+    pockets = [[*top, *floor[::-1]] for top, floor in zip(margins, floors, strict=True)]
     return [
-        pair
-        for points in rows.values()
-        for pair in itertools.pairwise(sorted(points))
-        if pair[1][0] - pair[0][0] < 1.1 and not math.isnan(pair[0][1] + pair[1][1])
+        Areas(pockets, MEASURED, "Pocket", opacity=0.16),
+        Lines(margins, GUM, "Gingival margin", 2),
     ]
+
+
+def _runs(mouth: Mouth, layer: Floats, shift: float) -> list[Path]:
+    """Lines along each row, which break at a site with no value."""
+    rows = defaultdict(list)
+    for x, row, value in _sites(mouth, layer):
+        rows[row].append((x + shift, value))
+    runs: list[list[Point]] = []
+    for row, sites in rows.items():
+        last = -math.inf
+        for x, value in sorted(sites):
+            if math.isnan(value):
+                last = -math.inf
+                continue
+            if x - last > NEIGHBOURS:
+                runs.append([])
+            runs[-1].append((x, mouth.height(row, value)))
+            last = x
+    return [run for run in runs if len(run) > 1]

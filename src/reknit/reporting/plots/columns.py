@@ -27,15 +27,18 @@ from reknit.reporting.plots.plot import (
 )
 
 HEIGHT = 130
-LABEL_HEIGHT = 20
+LABEL_HEIGHT = 24
 TALLEST_PEAK = 2.5  # best guesses pile up: they are cut off at this multiple of the other curves
 OBSERVED = tint(MEASURED, 0.35)
+FILLS = {"guessed": "Best guesses", "drawn": "Draws"}
 
 
-def column_plots(column: dict[str, Any]) -> dict[str, Plot]:
+def column_plots(column: dict[str, Any], written: str) -> dict[str, Plot]:
+    """`written` is the kind of fill that the run gave out. It gets the colour of filled values."""
     plots = {}
     if shares := column["distribution"]:
-        plots["distribution"] = _bars(shares) if "labels" in shares else _histogram(shares)
+        fills = sorted((name for name in FILLS if name in shares), key=lambda name: name != written)
+        plots["distribution"] = (_bars if "labels" in shares else _histogram)(shares, fills)
     if pairs := column["agreement"]:
         plots["agreement"] = _confusion(pairs) if "labels" in pairs else _trend(pairs)
     return {name: replace(plot, subject=column["name"]) for name, plot in plots.items()}
@@ -60,17 +63,16 @@ def training_plot(history: dict[str, list[Any]]) -> Plot | None:
     return Plot("Training curves", number_axis(0, history["steps"][-1], "Step"), y, marks, 180)
 
 
-def _title(shares: dict[str, Any]) -> str:
-    return "Observed against filled" if "guessed" in shares else "Observed values"
+def _title(fills: list[str]) -> str:
+    return "Observed against filled" if fills else "Observed values"
 
 
-def _histogram(shares: dict[str, Any]) -> Plot:
+def _histogram(shares: dict[str, Any], fills: list[str]) -> Plot:
     edges = shares["edges"]
     spans = [(right - left) / shares["width"] for left, right in itertools.pairwise(edges)]
     heights = {
         name: [share / span for share, span in zip(shares[name], spans, strict=True)]
-        for name in ("observed", "drawn", "guessed")
-        if name in shares
+        for name in ("observed", *fills)
     }
     peak = max(map(max, heights.values()))
     top = min(peak, TALLEST_PEAK * max(*heights["observed"], *heights.get("drawn", [0])))
@@ -80,49 +82,50 @@ def _histogram(shares: dict[str, Any]) -> Plot:
         corners = [(edge, min(height, top)) for pair, height in tops for edge in pair]
         return [(edges[0], 0), *corners, (edges[-1], 0)]
 
-    marks: list[Mark] = [Areas([steps("observed")], OBSERVED, "Observed")]
-    if "guessed" in heights:
-        marks.append(Lines([steps("guessed")], INK, "Best guesses", 1.2, dashed=True))
-    if "drawn" in heights:
-        marks.append(Lines([steps("drawn")], FILLED, "Draws", 2))
+    marks: list[Mark] = [Areas([steps("observed")], OBSERVED, "Observed" * bool(fills))]
+    marks += [Lines([steps(name)], FILLED, FILLS[name], 1.8) for name in fills[:1]]
+    marks += [Lines([steps(name)], INK, FILLS[name], 1.1, dashed=True) for name in fills[1:]]
     if peak > top:
         place = heights["guessed"].index(peak)
         middle = (edges[place] + edges[place + 1]) / 2
-        marks.append(Words([(middle, top * 1.07, f"↑{peak:.0%}")]))
+        marks.append(Words([(middle, top * 1.1, f"↑ {peak:.0%}")]))
     x = number_axis(edges[0], edges[-1], shares["unit"].capitalize(), shares["unit"])
-    return Plot(_title(shares), x, number_axis(0, top * 1.14, "", "share", grid=True), marks)
+    y = replace(number_axis(0, top * 1.04, "", "share", grid=True), end=top * 1.16)
+    return Plot(_title(fills), x, y, marks, HEIGHT)
 
 
-def _bars(shares: dict[str, Any]) -> Plot:
-    bars = [box(0, share, k - 0.38, k + 0.38) for k, share in enumerate(shares["observed"])]
-    marks: list[Mark] = [Areas(bars, OBSERVED, "Observed")]
-    if "guessed" in shares:
-        ticks = [((s, k - 0.42), (s, k + 0.42)) for k, s in enumerate(shares["guessed"])]
-        marks.append(Lines(ticks, INK, "Best guesses", 1.5, dashed=True))
-    if "drawn" in shares:
-        points = [(share, k) for k, share in enumerate(shares["drawn"])]
-        marks.append(Dots(points, FILLED, "Draws", "diamond"))
-    most = max(max(shares.get(name, [0])) for name in ("observed", "guessed", "drawn"))
-    x = number_axis(0, most * 1.05, "", "share", grid=True)
-    return Plot(_title(shares), x, name_axis(shares["labels"]), marks, _height(shares["labels"]))
+def _bars(shares: dict[str, Any], fills: list[str]) -> Plot:
+    def bars(name: str, top: float, bottom: float) -> list[Path]:
+        return [box(0, share, k + top, k + bottom) for k, share in enumerate(shares[name])]
+
+    observed = bars("observed", -0.38, 0.04 if fills else 0.38)
+    marks: list[Mark] = [Areas(observed, OBSERVED, "Observed" * bool(fills))]
+    marks += [Areas(bars(name, 0.08, 0.36), FILLED, FILLS[name]) for name in fills[:1]]
+    for name in fills[1:]:
+        points = [(share, k + 0.22) for k, share in enumerate(shares[name])]
+        marks.append(Dots(points, INK, FILLS[name], "diamond"))
+    most = max(max(shares[name]) for name in ("observed", *fills))
+    x = number_axis(0, most * 1.05, "", "share", grid=True, steps=3)
+    return Plot(_title(fills), x, name_axis(shares["labels"]), marks, _height(shares["labels"]))
 
 
 def _trend(pairs: dict[str, Any]) -> Plot:
     groups = list(zip(pairs["guess"], pairs["truth"], pairs["spread"], strict=True))
     whiskers = [((guess, truth - sd), (guess, truth + sd)) for guess, truth, sd in groups]
     ends = _padded([value for whisker in whiskers for point in whisker for value in point])
-    marks = [
+    marks: list[Mark] = [
         Dots([(guess, truth) for guess, truth, _ in groups], MEASURED, "True mean ± SD"),
         Lines([[(end, end) for end in ends]], MUTED, "Perfect", 1, dashed=True),
     ]
     x = number_axis(*ends, "Predicted", pairs["unit"])
     y = number_axis(*ends, "", pairs["unit"], grid=True)
     spread = [Lines(whiskers, tint(MEASURED, 0.55))]
-    return Plot("True against predicted", x, y, marks, backdrop=spread)
+    return Plot("True against predicted", x, y, marks, HEIGHT, backdrop=spread)
 
 
 def _confusion(pairs: dict[str, Any]) -> Plot:
-    labels, cells, words = pairs["labels"], defaultdict(list), defaultdict(list)
+    labels, cells = pairs["labels"], defaultdict(list)
+    words: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
     for row, counts in enumerate(pairs["counts"]):
         total = sum(filter(None, counts)) or 1
         for place, count in enumerate(counts):
@@ -134,10 +137,10 @@ def _confusion(pairs: dict[str, Any]) -> Plot:
     marks += [Words(places, colour) for colour, places in words.items()]
     heads = labels
     if max(map(len, labels)) * len(labels) > 24:
-        heads = string.ascii_uppercase[: len(labels)]
+        heads = list(string.ascii_uppercase[: len(labels)])
         labels = [f"{letter}: {label}" for letter, label in zip(heads, labels, strict=True)]
     x = Axis(-0.5, len(labels) - 0.5, list(enumerate(heads)), "Predicted")
-    y = replace(name_axis(labels), label="True")
+    y = replace(name_axis(labels), label="Each row is a true label")
     return Plot("True against predicted", x, y, marks, _height(labels))
 
 

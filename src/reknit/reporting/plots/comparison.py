@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from reknit.reporting.plots.gaps import MOST_NAMES
+from reknit.reporting.plots.gaps import n_named
 from reknit.reporting.plots.plot import (
     FILLED,
     INK,
@@ -21,6 +21,7 @@ from reknit.reporting.plots.plot import (
     tint,
 )
 
+ROW_HEIGHT = 28
 ERROR = "Error (lower is better)"
 
 
@@ -52,20 +53,22 @@ def _ranking(scored: list[dict[str, Any]]) -> Plot:
         Words(errors, MUTED, "start"),
     ]
     x = replace(number_axis(0, most, ERROR, grid=True), end=most * 1.2)
-    return Plot("Ranking", x, name_axis([row["method"] for row in scored]), marks, 28 * len(scored))
+    return Plot(
+        "Ranking", x, name_axis([row["method"] for row in scored]), marks, ROW_HEIGHT * len(scored)
+    )
 
 
 def _errors(by: str, rows: list[dict[str, Any]], first: str) -> Plot:
-    shown = rows[:MOST_NAMES]
+    shown = rows[: n_named(len(rows))]
     own, others = (
         [(e, k) for k, row in enumerate(shown) for e in row["errors"][part] if e is not None]
         for part in (slice(1), slice(1, None))
     )
-    marks = [
+    marks: list[Mark] = [
         Dots(others, tint(MEASURED, 0.7), "Other methods" * bool(others)),
         Dots(own, FILLED, first, "diamond"),
     ]
     x = number_axis(0, 1.05 * max(error for error, _ in own + others), ERROR, grid=True)
     y = replace(name_axis([row["name"] for row in shown]), grid=True)
     title = f"Error by {by}" + f": the first {len(shown)}" * (len(shown) < len(rows))
-    return Plot(title, x, y, marks, 20 * len(shown) + 10)
+    return Plot(title, x, y, marks, ROW_HEIGHT * len(shown))

@@ -78,14 +78,14 @@ def _draw(axes: Axes, mark: Mark, layer: int) -> Artist | None:
             )
         )
     if isinstance(mark, Areas):
-        edge = mark.outline or "none"
+        face, edge = (mark.colour, mark.opacity), mark.outline or "none"
         return axes.add_collection(
-            PolyCollection(mark.paths, fc=mark.colour, ec=edge, lw=0.8, zorder=layer)
+            PolyCollection(mark.paths, fc=face, ec=edge, lw=0.8, zorder=layer)
         )
     if isinstance(mark, Dots):
         xs, ys = [x for x, _ in mark.points], [y for _, y in mark.points]
-        marker, face = ("o", mark.colour) if mark.shape == "disc" else ("D", WHITE)
-        style = {"color": mark.colour, "mfc": face, "ms": 4.5, "clip_on": not mark.points}
+        marker, inside = ("o", mark.colour) if mark.shape == "disc" else ("D", WHITE)
+        style = {"color": mark.colour, "mfc": inside, "ms": 4.5, "clip_on": not mark.points}
         return axes.plot(xs, ys, marker, zorder=layer, **style)[0]  # type: ignore[arg-type]
     for x, y, text in mark.places:
         axes.text(

@@ -26,6 +26,7 @@ from reknit.reporting.summary.words import percent
 
 ROW_HEIGHT = 16
 MOST_NAMES = 45
+NAMES_OF_MANY = 25  # shown where there are more
 N_SHADES = 20
 
 
@@ -48,17 +49,24 @@ def gap_plots(summary: dict[str, Any]) -> dict[str, Plot]:
     names = [c["name"] for c in ranked if c["name"] in places]
     names = names if len(names) <= MOST_NAMES else gaps["columns"]
     order = [places[name] for name in names]
-    y = name_axis(names, every=math.ceil(len(names) / MOST_NAMES) or 1)
-    height = ROW_HEIGHT * min(len(names), MOST_NAMES)
     if names and gaps["bands"]:
-        plots["matrix"] = replace(_matrix(gaps["bands"], order, y), height=height)
+        plots["matrix"] = _grid("Missingness matrix", names, *_matrix(gaps["bands"], order))
     if names and gaps["patterns"]:
-        plots["patterns"] = replace(_patterns(gaps["patterns"], order, y), height=height)
+        plots["patterns"] = _grid("Commonest patterns", names, *_patterns(gaps["patterns"], order))
     return plots
 
 
+def n_named(n_names: int) -> int:
+    return n_names if n_names <= MOST_NAMES else NAMES_OF_MANY
+
+
+def _grid(title: str, names: list[str], x: Axis, marks: list[Mark]) -> Plot:
+    y = name_axis(names, every=math.ceil(len(names) / n_named(len(names))))
+    return Plot(title, x, y, marks, ROW_HEIGHT * n_named(len(names)))
+
+
 def _counts(summary: dict[str, Any], ranked: list[dict[str, Any]]) -> Plot:
-    shown, n_rows = ranked[:MOST_NAMES], summary["table"]["rows"]
+    shown, n_rows = ranked[: n_named(len(ranked))], summary["table"]["rows"]
     reached, marks = [0.0] * len(shown), list[Mark]()
     for status, (colour, label) in status_marks(summary).items():
         bars = []
@@ -78,7 +86,7 @@ def _counts(summary: dict[str, Any], ranked: list[dict[str, Any]]) -> Plot:
     )
 
 
-def _matrix(bands: list[list[float]], order: list[int], y: Axis) -> Plot:
+def _matrix(bands: list[list[float]], order: list[int]) -> tuple[Axis, list[Mark]]:
     half = 0.44 if len(order) <= MOST_NAMES else 0.5
     by_shade = defaultdict(list)
     for row, place in enumerate(order):
@@ -88,15 +96,15 @@ def _matrix(bands: list[list[float]], order: list[int], y: Axis) -> Plot:
             by_shade[shade].append(box(start, end, row - half, row + half))
             start = end
     keyed = {0: "No gaps", N_SHADES // 2: "Half", N_SHADES: "All gaps"}
-    marks = [
-        Areas(by_shade[shade], tint(INK, 0.03 + 0.97 * shade / N_SHADES), keyed.get(shade, ""))
+    marks: list[Mark] = [
+        Areas(by_shade[shade], tint(INK, 0.05 + 0.95 * shade / N_SHADES), keyed.get(shade, ""))
         for shade in sorted({*by_shade, *keyed})
     ]
     x = Axis(0, 1, [(0.04, "first"), (0.96, "last")], f"Rows, in {len(bands)} bands")
-    return Plot("Missingness matrix", x, y, marks)
+    return x, marks
 
 
-def _patterns(patterns: list[dict[str, Any]], order: list[int], y: Axis) -> Plot:
+def _patterns(patterns: list[dict[str, Any]], order: list[int]) -> tuple[Axis, list[Mark]]:
     half = 0.44 if len(order) <= MOST_NAMES else 0.5
     cells = defaultdict(list)
     for number, pattern in enumerate(patterns):
@@ -105,5 +113,4 @@ def _patterns(patterns: list[dict[str, Any]], order: list[int], y: Axis) -> Plot
             cells[pattern["gaps"][place]].append(cell)
     ticks = [(k, percent(pattern["share"]).rstrip("%")) for k, pattern in enumerate(patterns)]
     x = Axis(-0.5, len(patterns) - 0.5, ticks, "% of rows with each pattern")
-    marks = [Areas(cells[0], FAINT, "Recorded"), Areas(cells[1], INK, "Gap")]
-    return Plot("Commonest patterns", x, y, marks)
+    return x, [Areas(cells[0], FAINT, "Recorded"), Areas(cells[1], INK, "Gap")]

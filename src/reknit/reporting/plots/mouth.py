@@ -1,15 +1,13 @@
 """The empty periodontal chart: both arches from both sides, with the patient's right on the left.
 
-Across, a tooth is one unit wide and the midline is at 0. Down, the unit is a pixel.
+Across, a tooth has one unit of room and the midline is at 0. Down, the unit is a pixel.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from reknit.reporting.plots.plot import (
-    FAINT,
     MUTED,
     RULE,
     WHITE,
@@ -19,59 +17,47 @@ from reknit.reporting.plots.plot import (
     Mark,
     Path,
     Plot,
-    Point,
     Words,
+    box,
 )
+from reknit.reporting.plots.teeth import outline
+from reknit.table.dental.teeth import N_TEETH, WHOLE_TOOTH, from_midline, quadrant
 
-HEADING, ROOT, CROWN, NUMBERS = 26, 78, 27, 16
-ROW = HEADING + ROOT + CROWN + NUMBERS
-MIDLINE_GAP, SITE_GAP = 0.12, 0.3
+HEADING, ROOT, CROWN, CLEARANCE, LINE = 28, 84, 32, 6, 15
+MIDLINE_GAP, SITE_GAP = 0.1, 0.31
 LINGUAL_SITES = ("ml", "l", "dl")
-
-# Half an outline, as (distance from the tooth's axis, share of the crown's or the root's length).
-_FRONT_CROWN = ((0.3, 0), (0.38, 0.35), (0.4, 0.8), (0.35, 0.97), (0, 1))
-_POINTED_CROWN = ((0.3, 0), (0.41, 0.35), (0.41, 0.62), (0.26, 0.86), (0, 1.06))
-_MOLAR_CROWN = ((0.39, 0), (0.46, 0.35), (0.45, 0.75), (0.34, 0.98), (0.17, 1), (0, 0.88))
-_ONE_ROOT = ((0.3, 0), (0.29, 0.3), (0.22, 0.65), (0.12, 0.92), (0.06, 0.99), (0, 1))
-_TWO_ROOTS = (
-    (0.39, 0),
-    (0.42, 0.4),
-    (0.37, 0.75),
-    (0.27, 0.93),
-    (0.2, 0.9),
-    (0.12, 0.5),
-    (0, 0.34),
-)
+IVORY, EDGE, RULING, BOXES = "#faf6ec", "#98a2ad", "#dde2e7", "#f8f9fb"
+MOST_RULINGS = 12
 
 
-def from_midline(tooth: int) -> int:
-    """Negative on the patient's right. `tooth` is a Universal number."""
-    across = tooth - 8 if tooth <= 16 else 25 - tooth
-    return across if across > 0 else across - 1
+def outwards(tooth: int) -> int:
+    """The way from the midline to a tooth, by its Universal number."""
+    return 1 if quadrant(tooth) in (1, 2) else -1
+
+
+def centre(tooth: int) -> float:
+    return outwards(tooth) * (from_midline(tooth) - 0.5 + MIDLINE_GAP)
 
 
 @dataclass(frozen=True)
 class Row:
-    """One side of one arch. Roots point away from the bite."""
+    """One side of one arch. Roots point away from the bite, and the numbers lie by the crowns."""
 
     upper: bool
     lingual: bool
     top: float
-
-    @property
-    def name(self) -> str:
-        side = ("palatal" if self.upper else "lingual") if self.lingual else "buccal"
-        return f"{'Upper' if self.upper else 'Lower'} {side}"
+    n_lines: int  # of numbers
 
     def along(self, pixels: float) -> float:
-        """The height at a distance from the neck of the teeth, towards the tips of the roots."""
+        """The height at a distance from the necks of the teeth, towards the tips of the roots."""
         if self.upper:
             return self.top + HEADING + ROOT - pixels
-        return self.top + HEADING + NUMBERS + CROWN + pixels
+        return self.top + HEADING + self.n_lines * LINE + CLEARANCE + CROWN + pixels
 
-    @property
-    def numbers(self) -> float:
-        return self.along(-CROWN - NUMBERS / 2 - 2)
+    def line(self, number: float) -> float:
+        """The height of a line of numbers, counted from 0 at the top."""
+        first = self.along(-CROWN - CLEARANCE) if self.upper else self.top + HEADING
+        return first + (number + 0.5) * LINE
 
 
 @dataclass(frozen=True)
@@ -80,56 +66,84 @@ class Mouth:
 
     teeth: dict[int, str]  # labels by Universal number
     sites: Sequence[str]
-    deepest: float  # the value at the tips of the roots
+    scale: Sequence[int]  # the values to name, from 0 to that at the tips of the roots
+    lines: Sequence[str]  # the name of each line of numbers
 
     @cached_property
     def rows(self) -> dict[tuple[bool, bool], Row]:
         sides = sorted({site in LINGUAL_SITES for site in self.sites})
         arches = {tooth <= 16 for tooth in self.teeth}
         views = [(True, side) for side in sides] + [(False, side) for side in sides[::-1]]
-        views = [view for view in views if view[0] in arches]
-        return {view: Row(*view, number * ROW) for number, view in enumerate(views)}
+        return {
+            view: Row(*view, number * self._row_height, len(self.lines))
+            for number, view in enumerate(view for view in views if view[0] in arches)
+        }
 
     def rows_of(self, tooth: int) -> list[Row]:
         return [row for row in self.rows.values() if row.upper == (tooth <= 16)]
 
-    def centre(self, tooth: int) -> float:
-        return from_midline(tooth) - math.copysign(0.5 - MIDLINE_GAP, from_midline(tooth))
-
     def place(self, tooth: int, site: str) -> tuple[float, Row]:
         """Mesial sites lie towards the midline."""
-        outwards = {"m": -SITE_GAP, "d": SITE_GAP}.get(site[0], 0)
-        x = self.centre(tooth) + outwards * math.copysign(1, from_midline(tooth))
+        x = centre(tooth) + outwards(tooth) * {"m": -SITE_GAP, "d": SITE_GAP}.get(site[0], 0)
         return x, self.rows[tooth <= 16, site in LINGUAL_SITES]
 
     def height(self, row: Row, value: float) -> float:
-        return row.along(min(ROOT, max(-CROWN, ROOT * value / self.deepest)))
+        return row.along(min(ROOT, max(-CROWN, ROOT * value / self.scale[-1])))
 
     def plot(self, title: str, marks: Sequence[Mark]) -> Plot:
-        reach = max(abs(self.centre(tooth)) for tooth in self.teeth) + 0.5
-        rows, height = self.rows.values(), ROW * len(self.rows) + 6
-        values = 0, self.deepest / 2, self.deepest
-        ticks = [(self.height(row, value), f"{value:g}") for row in rows for value in values]
+        """Teeth that the table does not chart are drawn faintly, to keep the others in place."""
+        farthest = max(7, *map(from_midline, self.teeth))
+        others = [t for t in range(1, N_TEETH + 1) if from_midline(t) <= farthest]
+        reach, rows, deepest = farthest + MIDLINE_GAP, self.rows.values(), self.scale[-1]
+        ruled = range(1, deepest + 1) if deepest <= MOST_RULINGS else self.scale
         standing = [(tooth, row) for tooth in self.teeth for row in self.rows_of(tooth)]
-        roots, crowns = zip(*(self._outline(*pair) for pair in standing), strict=True)
-        labels = [(self.centre(t), row.along(-CROWN * 0.45), self.teeth[t]) for t, row in standing]
-        backdrop: list[Mark] = [
-            Areas(roots, "#f8f5ee", outline=RULE),
-            Areas(crowns, WHITE, outline="#9aa4ae"),
-            Lines([((-reach, y), (reach, y)) for y, _ in ticks], FAINT, width=1),
-            Words(labels, MUTED),
-            Words([(0, row.top + HEADING / 2 + 2, row.name) for row in rows], bold=True),
-            Words([(-reach, HEADING / 2 + 2, "Patient's right")], MUTED, "start"),
-            Words([(reach, HEADING / 2 + 2, "Patient's left")], MUTED, "end"),
+        boxes = [
+            box(centre(tooth) - 0.5, centre(tooth) + 0.5, row.line(k - 0.5), row.line(k + 0.5))
+            for tooth, row in standing
+            for k in range(len(self.lines))
         ]
-        y = Axis(height, 0, ticks)
-        return Plot(title, Axis(-reach, reach), y, marks, height, wide=True, backdrop=backdrop)
 
-    def _outline(self, tooth: int, row: Row) -> tuple[Path, Path]:
-        def mirrored(half: Sequence[Point], length: float) -> Path:
-            whole = [*half, *((-across, share) for across, share in half[-2::-1])]
-            return [(self.centre(tooth) + x, row.along(share * length)) for x, share in whole]
+        def across(values: Sequence[int]) -> list[Path]:
+            heights = [self.height(row, value) for row in rows for value in values]
+            return [((-reach, y), (reach, y)) for y in heights]
 
-        rank = abs(from_midline(tooth))
-        crown = _MOLAR_CROWN if rank > 5 else _POINTED_CROWN if rank > 2 else _FRONT_CROWN
-        return mirrored(_TWO_ROOTS if rank > 5 else _ONE_ROOT, ROOT), mirrored(crown, -CROWN)
+        backdrop: list[Mark] = [
+            *self._teeth([t for t in others if t not in self.teeth], WHITE, RULING),
+            *self._teeth(list(self.teeth), IVORY, EDGE),
+            Lines(across(ruled), RULING, width=0.6),
+            Lines(across([0]), EDGE, width=1),
+            Areas(boxes, BOXES, outline=RULE),
+            Words([(centre(t), row.along(-CROWN * 0.6), self.teeth[t]) for t, row in standing]),
+            Words([(0, row.top + HEADING * 0.6, self._name(row)) for row in rows], bold=True),
+            Words([(-reach, HEADING * 0.6, "Patient's right")], MUTED, "start"),
+            Words([(reach, HEADING * 0.6, "Patient's left")], MUTED, "end"),
+        ]
+        ticks = [(self.height(row, value), str(value)) for row in rows for value in self.scale]
+        ticks += [(row.line(k), name) for row in rows for k, name in enumerate(self.lines)]
+        height = self._row_height * len(rows) + 8
+        x, y = Axis(-reach, reach), Axis(height, 0, ticks)
+        return Plot(title, x, y, marks, height, wide=True, backdrop=backdrop)
+
+    @property
+    def _row_height(self) -> int:
+        return HEADING + ROOT + CROWN + CLEARANCE + LINE * len(self.lines)
+
+    def _name(self, row: Row) -> str:
+        side = ("palatal" if row.upper else "lingual") if row.lingual else "buccal"
+        whole = set(self.sites) == {WHOLE_TOOTH}
+        return f"{'Upper' if row.upper else 'Lower'} {'teeth' if whole else side}"
+
+    def _teeth(self, teeth: list[int], colour: str, edge: str) -> list[Mark]:
+        def placed(path: Path, tooth: int, row: Row, length: float) -> Path:
+            return [(centre(tooth) + outwards(tooth) * x, row.along(y * length)) for x, y in path]
+
+        far, near, crowns = list[Path](), list[Path](), list[Path]()
+        for tooth in teeth:
+            crown, root, palatal_root = outline(tooth)
+            for row in self.rows_of(tooth):
+                roots = (root, palatal_root) if row.lingual else (palatal_root, root)
+                for layer, path in zip((far, near), roots, strict=True):
+                    layer += [placed(path, tooth, row, ROOT)] * bool(path)
+                crowns.append(placed(crown, tooth, row, -CROWN))
+        layers = (far, colour), (near, colour), (crowns, WHITE)
+        return [Areas(paths, fill, outline=edge) for paths, fill in layers]

@@ -12,7 +12,8 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours. Whatever differs in colour also differs in shape, dash or place.
-MEASURED, FILLED, THIRD = "#0072b2", "#d55e00", "#009e73"
+MEASURED, FILLED, GUM = "#0072b2", "#d55e00", "#cc79a7"
+FILLED_TEXT = "#b34e00"  # darker, so that small print can be read
 INK, MUTED, RULE, FAINT, WHITE = "#1c2630", "#5b6773", "#c5ccd3", "#edf0f3", "#ffffff"
 
 Point = tuple[float, float]
@@ -44,6 +45,7 @@ class Areas:
     colour: str
     label: str = ""
     outline: str = ""
+    opacity: float = 1
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Words:
     colour: str = INK
     anchor: Literal["start", "middle", "end"] = "middle"
     bold: bool = False
-    fine: bool = False  # small, and left out on a narrow screen
+    fine: bool = False  # in small print
     label: str = ""
 
 
@@ -73,7 +75,7 @@ class Plot:
     x: Axis
     y: Axis
     marks: Sequence[Mark]
-    height: int = 130  # of the axes, in pixels
+    height: int  # of the axes, in pixels
     wide: bool = False
     backdrop: Sequence[Mark] = ()  # under the marks, and shared by plots that take turns
     subject: str = ""  # what the page says around the plot, and a lone figure must say itself
@@ -89,12 +91,12 @@ def tint(colour: str, strength: float) -> str:
 
 
 def number_axis(
-    start: float, end: float, label: str = "", style: str = "", grid: bool = False
+    start: float, end: float, label: str = "", style: str = "", grid: bool = False, steps: int = 5
 ) -> Axis:
-    """An axis with round ticks. `style` is "share", "year" or "" for plain numbers."""
+    """An axis of at most `steps` round steps. `style` is "share", "year" or "" for numbers."""
     end = end if end > start else start + (abs(start) or 1)
     slack = (end - start) * 1e-9
-    places = MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(start, end)
+    places = MaxNLocator(steps, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(start, end)
     ticks = [(float(p), _tick(p + 0.0, style)) for p in places if start - slack <= p <= end + slack]
     return Axis(start, end, ticks, label, grid)
 

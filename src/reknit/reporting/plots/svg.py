@@ -1,6 +1,7 @@
 """Draw a plot for the page. Places are shares of the width, so a phone keeps the text's size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 
 from markupsafe import Markup
@@ -16,17 +17,18 @@ from reknit.reporting.plots.plot import (
     Path,
     Plot,
     Words,
+    box,
 )
 
 GRID = 2000  # paths are stretched from a square of this many units
 LONG_NAME = 17
+TWO_LINES = 24  # pixels
 _UNIT = Axis(0, 1)
-_SWATCH = Plot("", _UNIT, _UNIT, ())
+_SWATCH = Plot("", _UNIT, _UNIT, (), 0)
 
 
 def draw_plot(plot: Plot) -> Markup:
-    labelled = [mark for mark in (*plot.marks, *plot.backdrop) if mark.label]
-    key = "".join(f"<li>{_swatch(mark)}{escape(mark.label)}</li>" for mark in labelled)
+    key = "".join(f"<li>{_swatch(m)}{escape(m.label)}</li>" for m in plot.marks if m.label)
     names = "".join(
         f'<span style="top:{100 - _place(plot.y, at):.1f}%"{_tooltip(text)}>{escape(text)}</span>'
         for at, text in plot.y.ticks
@@ -35,14 +37,17 @@ def draw_plot(plot: Plot) -> Markup:
         f'<text x="{_place(plot.x, at):.1f}%" y="100%" dy="13">{escape(text)}</text>'
         for at, text in plot.x.ticks
     )
+    described = escape(": ".join(filter(None, [plot.subject, plot.title])))
     gutter = max((len(text) * 1.08 + 1.5 for _, text in plot.y.ticks), default=0)
     sizes = " wide" * plot.wide + " long-names" * (gutter > LONG_NAME)
+    sizes += " two-line-names" * (plot.height >= TWO_LINES * len(plot.y.ticks))
     parts = [
         f'<figure class="plot{sizes}"><figcaption>{escape(plot.title)}</figcaption>',
         f'<ul class="key">{key}</ul>' * bool(key),
         f'<div class="y-label">{escape(plot.y.label)}</div>' * bool(plot.y.label),
-        f'<div class="frame" style="--gutter:{gutter:.1f}ch;--height:{plot.height}px">',
-        f'<div class="names">{names}</div><svg role="img" aria-label="{escape(plot.title)}">',
+        f'<div class="frame{" scroll" * plot.wide}" ',
+        f'style="--gutter:{gutter:.1f}ch;--height:{plot.height}px">',
+        f'<div class="names">{names}</div><svg role="img" aria-label="{described}">',
         draw_marks(plot, [*_grid(plot), *plot.backdrop]),
         f'<g class="marks">{draw_marks(plot, plot.marks)}</g><g class="ticks">{ticks}</g></svg>',
         f'<div class="x-label">{escape(plot.x.label)}</div></div></figure>',
@@ -79,6 +84,7 @@ def _draw(plot: Plot, mark: Mark) -> str:
             return f'{_STRETCH}<path {paint} d="{"".join(_trace(plot, p) for p in paths)}"/></svg>'
         case Areas(paths=paths) if paths:
             paint = f'fill="{mark.colour}"' + f' stroke="{mark.outline}"' * bool(mark.outline)
+            paint += f' fill-opacity="{mark.opacity}"' * (mark.opacity < 1)
             outlines = "".join(f"{_trace(plot, path)}z" for path in paths)
             return f'{_STRETCH}<path {paint} d="{outlines}"/></svg>'
     return ""
@@ -114,11 +120,11 @@ def _grid(plot: Plot) -> list[Mark]:
 def _swatch(mark: Mark) -> str:
     match mark:
         case Lines():
-            mark = Lines([((0, 0.5), (1, 0.5))], mark.colour, "", mark.width, mark.dashed)
+            mark = replace(mark, paths=[((0, 0.5), (1, 0.5))])
         case Areas():
-            mark = Areas([((0.2, 0), (0.8, 0), (0.8, 1), (0.2, 1))], mark.colour, "", mark.outline)
+            mark = replace(mark, paths=[box(0.2, 0.8, 0, 1)])
         case Dots():
-            mark = Dots([(0.5, 0.5)], mark.colour, "", mark.shape)
+            mark = replace(mark, points=[(0.5, 0.5)])
     return f'<svg aria-hidden="true">{_draw(_SWATCH, mark)}</svg>'
 
 

@@ -15,7 +15,9 @@ from reknit.table.patients import first_rows
 MOST_SITES = 110_000  # over all of the patients' own charts
 
 
-def describe_chart(sample: Sample, chart: Chart, patient_data: bool) -> dict[str, Any]:
+def describe_chart(
+    sample: Sample, chart: Chart, columns: list[dict[str, Any]], patient_data: bool
+) -> dict[str, Any]:
     """Values are listed by tooth, in the order of `teeth`, and then by site."""
     plan = sample.view.plan
     frame, teeth = sample.view.frame[plan.names], np.array(chart.teeth) - 1
@@ -31,8 +33,12 @@ def describe_chart(sample: Sample, chart: Chart, patient_data: bool) -> dict[str
     absent = np.any([(own == 1).any(2) for own in is_absent.values()], axis=0)
     firsts = first_rows(chart.rows(frame).patient)
     patients = sample.patients[firsts]
+    names = {m: [e.column for e in chart.entries if e.measurement == m] for m in chart.sites}
+    qualities = {column["name"]: column["quality"] for column in columns}
     described: dict[str, Any] = {
         "description": chart.describe(),
+        "columns": names,
+        "quality": {m: _pooled([qualities[name] for name in own]) for m, own in names.items()},
         "teeth": [{"number": tooth, "label": chart.tooth_label(tooth)} for tooth in chart.teeth],
         "sites": chart.sites,
         "n_mouths": len(firsts),
@@ -52,6 +58,21 @@ def describe_chart(sample: Sample, chart: Chart, patient_data: bool) -> dict[str
             {"name": name or f"Row {sample.rows[row] + 1}", "absent": absent[mouth], "chart": own}
         )
     return described
+
+
+def _pooled(qualities: list[dict[str, Any] | None]) -> dict[str, Any] | None:
+    """The held-out errors over all of a measurement's sites."""
+    measured = [own for own in qualities if own and np.isfinite(own["error"])]
+    if len(metrics := {own["metric"] for own in measured}) != 1:
+        return None
+    metric, sizes = metrics.pop(), [own["n_held_out"] for own in measured]
+
+    def mean(key: str, power: int) -> float:
+        values = np.array([own[key] for own in measured], dtype=float)
+        return float(np.average(values**power, weights=sizes) ** (1 / power))
+
+    errors = {key: mean(key, 2 if metric == "rmse" else 1) for key in ("error", "baseline")}
+    return {"metric": metric, **errors, "coverage": mean("coverage", 1), "n_held_out": sum(sizes)}
 
 
 def _numbers(sample: Sample, codes: Floats) -> Floats:

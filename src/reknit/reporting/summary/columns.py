@@ -1,9 +1,10 @@
 """Per column: its gaps, what became of them, and how well it was filled."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
-from reknit.reporting.summary.distributions import agreement, distribution
+from reknit.reporting.summary.agreement import agreement
+from reknit.reporting.summary.distributions import distribution
 from reknit.reporting.summary.sample import Sample
 from reknit.reporting.totals import Totals
 from reknit.table.suspects import suspect_codes
@@ -20,26 +21,30 @@ def describe_columns(
 ) -> list[dict[str, Any]]:
     """Without `assessments` nothing was filled, and "filled" counts the gaps that could be."""
     plan, outcomes = sample.view.plan, defaultdict(list)
+    by_status: Counter[tuple[str, str]] = Counter()
     for (name, status, reason), count in totals.gaps.items():
+        by_status[name, status] += count
         outcomes[name].append({"status": status, "reason": sample.discreet(reason), "count": count})
     entries: list[dict[str, Any]] = []
     for column, codes in zip(plan.columns, sample.view.codes.T, strict=True):
         own = outcomes[column.name]
-        counts = {s: sum(part["count"] for part in own if part["status"] == s) for s in STATUSES}
+        counts = {status: by_status[column.name, status] for status in STATUSES}
         entries.append(
             {"name": column.name, "kind": column.kind, "gaps": sum(counts.values()), **counts}
             | {"outcomes": own, "has_suspect_codes": bool(suspect_codes(column, codes))}
+            | {"has_inferred_rule": column.name in plan.inferred}
             | dict.fromkeys(("grade", "quality", "distribution", "agreement"))
         )
     gappiest = sorted(range(len(entries)), key=lambda position: -entries[position]["filled"])
     for rank, position in enumerate(gappiest):
         column, entry = plan.columns[position], entries[position]
-        quality = dict((assessments or {}).get(column.name, {}))
-        pairs = quality.pop("agreement", [])
+        assessment = (assessments or {}).get(column.name, {})
+        quality = {key: value for key, value in assessment.items() if key != "agreement"}
         entry["quality"] = quality or None
         if rank < MOST_PLOTTED:
             entry["distribution"] = distribution(sample, position)
-            entry["agreement"] = agreement(sample, column, pairs, entry["distribution"])
+        if assessment and entry["distribution"]:
+            entry["agreement"] = agreement(sample, position, assessment, entry["distribution"])
         if assessments is not None and entry["filled"]:
             by_rule = column.name in plan.equals or column.kind == "constant"
             entry["grade"] = "computed" if by_rule else grade(quality)

@@ -38,9 +38,8 @@ def summarise_comparison(comparison: Comparison) -> dict[str, Any]:
 
 def _errors(table: pd.DataFrame, by: str, methods: list[str]) -> list[dict[str, Any]]:
     """For each column, group or condition, the mean error of each method in order of rank."""
-    means = table.groupby([by, "method"], sort=False)["error"].mean().dropna().to_dict()
-    names = dict.fromkeys(name for name, _ in means)
-    return plain([{"name": n, "errors": [means.get((n, m)) for m in methods]} for n in names])
+    means = table.pivot_table("error", by, "method", sort=False).reindex(columns=methods)
+    return [{"name": str(name), "errors": plain(row.tolist())} for name, row in means.iterrows()]
 
 
 def _headline(scored: list[dict[str, Any]]) -> str:
@@ -86,7 +85,8 @@ def _cautions(
     for method, message in dict.fromkeys(failures):
         yield f"{method} failed in {counted(failures.count((method, message)), 'trial')}. {message}"
     if names := [row["method"] for row in scored if row["unfilled"]]:
-        yield f"Some hidden cells were left empty by {joined(names)}."
+        whom = "Every method" if len(names) == len(scored) else joined(names)
+        yield f"{whom} left some hidden cells empty, as where a rule says that one does not apply."
     yield (
         "Real gaps may differ from hidden cells. Whether they are missing not at random (MNAR) "
         "cannot be tested from the data."

@@ -13,7 +13,6 @@ from reknit.table.column import Column
 MOST_BINS = 24
 MOST_LABELS = 10
 POOLED = "(all others)"
-# Codes are shown as origin + code / per_unit, so that no day appears.
 _UNITS = {
     "date": ("year", 1970, 365.2425),
     "time": ("hour of the day", 0, 3600),
@@ -39,29 +38,21 @@ def distribution(sample: Sample, position: int) -> dict[str, Any] | None:
     return _by_bin(column, series, sample.patients[known])
 
 
-def agreement(
-    sample: Sample, column: Column, pairs: list[list[float]], shown: Any
-) -> dict[str, Any] | None:
-    """True against predicted on held-out cells, within what the distribution `shown` discloses."""
-    if not pairs or shown is None:
-        return None
-    if not column.is_label:
-        unit, origin, per_unit = _UNITS.get(column.kind, ("", 0, 1))
-        guess, truth, spread = np.array(pairs).T / per_unit
-        groups = {"guess": origin + guess, "truth": origin + truth, "spread": spread}
-        # One extreme value could be worked out from the mean and spread that it dominates.
-        reach = np.ptp(shown["edges" if "edges" in shown else "codes"])
-        kept = spread <= max(reach / 2, column.step / per_unit)
-        return {"unit": unit} | {k: v[kept] for k, v in groups.items()} if kept.any() else None
-    places = {label: place for place, label in enumerate(shown["labels"])}
-    counts = np.zeros((len(places) + 1, len(places) + 1), dtype=int)
-    for *codes, count in pairs:
-        cell = tuple(
-            places.get(sample.label(column, code), places.get(POOLED, -1)) for code in codes
-        )
-        counts[cell] += int(count)
-    cells = [[None if 0 < n < FEWEST_PATIENTS else n for n in row[:-1]] for row in counts[:-1]]
-    return {"labels": shown["labels"], "counts": cells}
+def shown_unit(column: Column) -> tuple[str, float, float]:
+    """Codes are shown as origin + code / per_unit, so that no day appears."""
+    return _UNITS.get(column.kind, ("", 0, 1))
+
+
+def central_range(values: Floats, patients: Ints) -> tuple[float, float]:
+    """The range that several patients, and 1% of the values, reach at each end."""
+
+    def reached(order: Ints) -> float:
+        firsts = np.sort(np.unique(patients[order], return_index=True)[1])
+        return float(values[order[max(firsts[FEWEST_PATIENTS - 1], len(order) // 100)]])
+
+    rising = np.argsort(values, kind="stable")
+    low, high = sorted((reached(rising), reached(rising[::-1])))
+    return low, high
 
 
 def _by_label(
@@ -84,11 +75,11 @@ def _by_label(
         counts = np.bincount(own, minlength=len(support))[kept]
         counts = np.append(counts, len(own) - counts.sum()) if pooled else counts
         shares[name] = counts / max(counts.sum(), 1)
-    return {"labels": labels + [POOLED] * pooled, "codes": support[kept]} | shares
+    return {"labels": labels + [POOLED] * pooled} | shares
 
 
 def _by_bin(column: Column, series: dict[str, Floats], patients: Ints) -> dict[str, Any] | None:
-    unit, origin, per_unit = _UNITS.get(column.kind, ("", 0, 1))
+    unit, origin, per_unit = shown_unit(column)
     series = {name: origin + codes / per_unit for name, codes in series.items()}
     finest = _FINEST_YEARS if column.kind == "date" else column.step / per_unit
     edges = _round_edges(series["observed"], patients, finest, centred=not unit)
@@ -108,13 +99,7 @@ def _bins(edges: Floats, values: Floats) -> Ints:
 
 def _round_edges(values: Floats, patients: Ints, finest: float, centred: bool) -> Floats:
     """Equal bins over a range that several patients reach at each end."""
-
-    def reached(order: Ints) -> float:
-        firsts = np.sort(np.unique(patients[order], return_index=True)[1])
-        return float(values[order[max(firsts[FEWEST_PATIENTS - 1], len(order) // 100)]])
-
-    rising = np.argsort(values, kind="stable")
-    low, high = sorted((reached(rising), reached(rising[::-1])))
+    low, high = central_range(values, patients)
     n_bins = min(MOST_BINS, max(1, len(values) // (2 * FEWEST_PATIENTS)))
     rough = max((high - low or abs(high) or 1) / n_bins, finest)
     power = 10.0 ** math.floor(math.log10(rough))

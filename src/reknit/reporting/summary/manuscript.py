@@ -73,17 +73,18 @@ def _missingness(summary: dict[str, Any]) -> Iterator[str]:
 
 def _imputation(summary: dict[str, Any]) -> Iterator[str]:
     run, table = summary["run"], summary["table"]
-    means = f"by {_METHODS[run['method']]} " if run["method"] in _METHODS else ""
-    how = f"{means}(reknit {summary['version']}, method “{run['method']}”, seed {run['seed']})"
+    means = _METHODS.get(run["method"], "a custom method")
+    software = f"reknit {summary['version']}, method “{run['method']}”, seed {run['seed']}"
+    how = f"using {means} ({software})"
     values = counted(table["filled"], "missing value")
     if not table["filled"]:
         yield f"Nothing was imputed (reknit {summary['version']})."
         return
     if run["m"]:
-        yield f"We drew m = {counted(run['m'], 'imputation')} of {values} {how}."
+        yield f"We drew m = {counted(run['m'], 'imputation')} of {values}, {how}."
     else:
-        yield f"We replaced {values} with single best estimates {how}."
-    yield ("We assumed that values were missing at random, which cannot be tested from the data.")
+        yield f"We replaced {values} with single best estimates, {how}."
+    yield "We assumed that values were missing at random, which cannot be tested from the data."
     if run["delta"]:
         shifts = [f"{name} by {delta}" for name, delta in run["delta"].items()]
         yield f"As a sensitivity analysis, draws were shifted: {joined(shifts, len(shifts))}."

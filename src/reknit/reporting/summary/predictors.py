@@ -4,6 +4,7 @@ Each column splits the rows in a few ways, and each split is tested against each
 with Fisher's exact test. Bonferroni's correction covers all of the tests together.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from scipy.stats import hypergeom
 from reknit.arrays import Floats, Ints, Mask
 from reknit.reporting.summary.sample import Sample
 from reknit.table.column import Column
+from reknit.table.schema import CLOCK_KINDS
 
 FALSE_ALARM = 0.05  # for the whole table
 FEWEST_ROWS = 10  # on each side of a split
@@ -100,11 +102,20 @@ def _splits(
             for code, label in zip(commonest, labels, strict=True):
                 yield codes == code, (f"is {label}", f"is not {label}")
         return
-    cuts = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
-    # Where most values tie at the top, the only split lies below them.
-    for cut in np.unique(np.minimum(cuts, known[known < known.max()].max(initial=-np.inf))):
-        share = float(np.clip((known <= cut).mean(), 0.01, 0.99))
-        yield codes <= cut, (f"is in its lowest {share:.0%}", f"is in its highest {1 - share:.0%}")
+    quartiles = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
+    if spread := float(np.ptp(quartiles)):  # round cuts read better, and are no one's own value
+        quartiles = quartiles.round(-math.floor(math.log10(spread / 2)))
+    for cut in np.unique(quartiles):
+        # Where most values tie at the top, the only split lies below them.
+        is_top = cut >= known.max()
+        inside = codes < cut if is_top else codes <= cut
+        if column.kind in CLOCK_KINDS:
+            share = float(np.clip(inside.sum() / len(known), 0.01, 0.99))
+            yield inside, (f"is in its lowest {share:.0%}", f"is in its highest {1 - share:.0%}")
+        elif is_top:
+            yield inside, (f"is below {cut:z,.10g}", f"is {cut:z,.10g} or more")
+        else:
+            yield inside, (f"is {cut:z,.10g} or less", f"is above {cut:z,.10g}")
 
 
 def _fit(gaps: Any, n: Any) -> Any:

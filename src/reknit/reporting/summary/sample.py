@@ -27,7 +27,6 @@ MOST_ROWS = 50_000
 MOST_CELLS = 600_000
 FEWEST_ROWS = 1_000
 MOST_DRAWS = 5
-ENOUGH_DRAWN_CELLS = 20_000
 FEWEST_DRAWN_ROWS = 150
 DRAWING_EFFORT = 25_000_000  # rows times columns squared, as a row's cells are drawn in turn
 
@@ -99,7 +98,7 @@ def _draws(view: View, imputer: "Imputer", delta: "Deltas | None") -> list[Float
     n_rows, n_columns = view.model_codes.shape
     affordable = max(FEWEST_DRAWN_ROWS, DRAWING_EFFORT // max(n_columns, 1) ** 2)
     rows = _sampled_rows(view, len(view.frame) * affordable // n_rows)
-    m = min(MOST_DRAWS, max(1, ENOUGH_DRAWN_CELLS // view.codes.size))
+    m = min(MOST_DRAWS, max(1, min(affordable, MOST_ROWS) // (MOST_DRAWS * n_rows)))
     draws = [np.full_like(view.codes, np.nan) for _ in range(m)]
     for codes, table in zip(
         draws, imputer.sample(view.frame.iloc[rows], m, delta=delta), strict=True

@@ -67,7 +67,7 @@ def summarise_table(
             "columns": columns,
             "gaps": describe_gaps(sample),
             "training": asdict(imputer.history_) if imputer and imputer.history_ else None,
-            "chart": describe_chart(sample, chart, patient_data) if chart else None,
+            "chart": describe_chart(sample, chart, columns, patient_data) if chart else None,
             "rows": patient_rows(sample) if patient_data else None,
         }
     )
@@ -87,10 +87,7 @@ def _run(
         "rows_at_fit": imputer.n_rows_,
         "group": view.plan.group,
         "rules": _rules(sample),
-        "broken_rules": {
-            sample.discreet(rule): count
-            for rule, count in broken.items()
-        },
+        "broken_rules": {sample.discreet(rule): count for rule, count in broken.items()},
     }
 
 
@@ -101,7 +98,8 @@ def _rules(sample: Sample) -> list[str]:
     rules += ["depth, recession and attachment level add up at each site"] * bool(sums)
     rules += [f"{name} = {formula}" for name, formula in plan.equals.items()]
     for name, condition in plan.applies_if.items():
-        shown = f"{sample.discreet(condition)} (inferred)" if name in plan.inferred else condition
+        inferred = f"{sample.discreet(condition)} (inferred from the data)"
+        shown = inferred if name in plan.inferred else condition
         rules.append(f"{name} applies only if {shown}")
     bounded = defaultdict(list)
     for column in plan.columns:

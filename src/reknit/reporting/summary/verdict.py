@@ -23,7 +23,7 @@ GRADES = {
         "No better than a mean",
         "The fills say little about any one patient: a mean or mode does about as well.",
     ),
-    "unmeasured": ("Could not be checked", "Too few recorded values were there to hold out."),
+    "unmeasured": ("Could not be checked", "Too few recorded values could be held out."),
     "computed": ("Computed", "These follow from a formula, or from the column's only value."),
 }
 POOR_COVERAGE = 0.8
@@ -48,17 +48,24 @@ def verdict(summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def _headline(summary: dict[str, Any]) -> str:
-    n_gaps, n_filled = summary["table"]["gaps"], summary["table"]["filled"]
-    if not n_gaps:
+    table, done = summary["table"], summary["run"] is not None
+    n_filled, n_unfilled, n_aside = table["filled"], table["unfilled"], table["not_applicable"]
+    if not table["gaps"]:
         return "The table has no gaps"
-    if summary["run"] is None:
-        return f"{counted(n_gaps, 'gap')}, of which {n_filled:,} can be filled"
-    if summary["table"]["not_applicable"] == n_gaps:
-        return "Nothing needed filling: no empty cell applies to its patient"
-    if n_filled == n_gaps:
-        return "The one gap was filled" if n_gaps == 1 else f"All {n_gaps:,} gaps were filled"
-    were = "was" if n_filled == 1 else "were"
-    return f"{n_filled:,} of {counted(n_gaps, 'gap')} {were} filled"
+    if n_aside == table["gaps"]:
+        return "Nothing needs filling: no gap applies to its patient"
+    filled = f"{_were(n_filled)} filled" if done else "can be filled"
+    if n_filled == table["gaps"]:
+        return f"The one gap {filled}" if n_filled == 1 else f"All {n_filled:,} gaps {filled}"
+    unfilled = f"{_were(n_unfilled)} not" if done else "cannot"
+    parts = [f"{counted(n_filled, 'gap')} {filled}"]
+    parts += [f"{n_unfilled:,} {unfilled}"] * bool(n_unfilled)
+    parts += [f"{n_aside:,} {'does' if n_aside == 1 else 'do'} not apply"] * bool(n_aside)
+    return joined(parts)
+
+
+def _were(count: int) -> str:
+    return "was" if count == 1 else "were"
 
 
 def _lead(summary: dict[str, Any]) -> Iterator[str]:
@@ -69,19 +76,17 @@ def _lead(summary: dict[str, Any]) -> Iterator[str]:
         f"The gaps are {percent(table['gaps'] / table['cells'])} of the cells, in "
         f"{sum(column['gaps'] > 0 for column in columns):,} of {counted(len(columns), 'column')}."
     )
-    if table["not_applicable"]:
-        share = percent(table["not_applicable"] / table["gaps"])
-        yield f"Of them, {share} do not apply to their patient and stay empty."
     grades = Counter(column["grade"] for column in columns)
     phrases = {
-        "well": "filled well",
-        "somewhat": "somewhat better than a mean",
-        "no better": "no better than a mean",
+        "well": "well",
+        "somewhat": "somewhat better than by a mean",
+        "no better": "no better than by a mean",
     }
-    if parts := [
-        f"{counted(grades[g], 'column')} {says}" for g, says in phrases.items() if grades[g]
-    ]:
-        yield f"A check on held-out values finds {joined(parts)}."
+    if found := [(grades[grade], says) for grade, says in phrases.items() if grades[grade]]:
+        (count, says), *others = found
+        parts = [f"{counted(count, 'column')} {_were(count)} filled {says}"]
+        parts += [f"{count:,} {says}" for count, says in others]
+        yield f"Judged on recorded values that were held out, {joined(parts)}."
     if summary["run"] is not None:
         yield "No recorded value was changed."
 
@@ -105,6 +110,12 @@ def _cautions(summary: dict[str, Any]) -> Iterator[str]:
         yield (
             f"Some values in {joined(names)} look like codes for a missing value, and were taken "
             "as measurements. “reknit inspect” lists them, and a schema can declare them missing."
+        )
+    if names := [c["name"] for c in columns if c["has_inferred_rule"] and c["not_applicable"]]:
+        yield (
+            f"{joined(names)} {_were(len(names))} never recorded in some group of rows, so the "
+            "gaps there are taken not to apply. If they do apply, “reknit impute --fill-anyway” "
+            "fills them from what the other rows show."
         )
     if names := [c["name"] for c in filled if c["filled"] > n_rows - c["gaps"]]:
         yield f"More values are missing than recorded in {joined(names)}."
