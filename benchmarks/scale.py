@@ -4,6 +4,7 @@
     python benchmarks/scale.py --format parquet --rows 200000 2000000
 
 Each run is a fresh process with default options. Ten million rows need about 3 GB of disk.
+It fails if time grows more than 1.1 times as fast as the rows, or memory reaches 2 GB.
 """
 
 import argparse
@@ -80,7 +81,7 @@ def measure(source: Path, options: list[str]) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, nargs=2, default=[1_000_000, 10_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
     parser.add_argument("--folder", help="Where the tables are kept meanwhile.")
     arguments, options = parser.parse_known_args()  # the others go to `reknit impute`
@@ -91,7 +92,7 @@ def main() -> None:
             write_table(source, n_rows)
             results.append(measure(source, options))
         print("{:>12,} rows {:8.1f} s {:6.2f} GB".format(n_rows, *results[-1]), flush=True)
-    growth, slowdown = arguments.rows[1] / arguments.rows[0], results[1][0] / results[0][0]
+    growth, slowdown = arguments.rows[-1] / arguments.rows[0], results[-1][0] / results[0][0]
     peak = max(memory for _, memory in results)
     print(f"{growth:g} times the rows took {slowdown:.1f} times as long, in {peak:.2f} GB at most.")
     sys.exit(slowdown > SLACK * growth or peak >= MOST_MEMORY_GB)

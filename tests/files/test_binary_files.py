@@ -255,6 +255,12 @@ def test_a_rearranged_table_goes_back_into_its_workbook(workbook):
     ]
 
 
+def test_dates_typed_as_numbers_are_filled_as_such(tmp_path):
+    reknit.write(pd.DataFrame({"id": [1, 2], "born": [19800131, None]}), tmp_path / "a.xlsx")
+    reknit.write(reknit.read(tmp_path / "a.xlsx").ffill(), tmp_path / "b.xlsx")
+    assert openpyxl.load_workbook(tmp_path / "b.xlsx").active["B3"].value == 19800131
+
+
 def test_two_tables_in_a_workbook_need_a_choice(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
         pd.DataFrame({"a": [1, 2]}).to_excel(writer, sheet_name="first", index=False)

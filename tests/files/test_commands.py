@@ -119,7 +119,7 @@ def test_delta_shifts_the_draws(run, table, model):
         ("-o out.xpt", "at most 8"),
         ("-o out.csv --report page.pdf", ".html or .json"),
         ("-o out.csv --method knn --save-model m", "cannot be saved"),
-        ("-o out.csv --method mean --imputations 5", "best guesses only"),
+        ("-o out.csv --method mean --imputations 5", "no draws"),
         ("-o out.csv --method atuo", "Did you mean 'auto'"),
         ("-o out.csv --imputations 0", "from 1 to"),
         ("-o out.csv --level 90", "between 0 and 1"),
@@ -137,6 +137,19 @@ def test_a_mistake_is_refused_before_training(run, no_training, tmp_path, argume
     assert status == 1
     assert message in said
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".sav", ".dta"])
+def test_a_saved_model_fills_a_few_new_rows_with_empty_columns(run, table, tmp_path, suffix):
+    old = table[["patient_id", "ward", "smoker", "age"]].assign(seen=pd.Timestamp("2024-03-04"))
+    old.loc[:9, "seen"] = pd.Timestamp("2024-01-01")
+    reknit.Imputer("median").fit(old).save("model")
+    reknit.write(old[:2].assign(ward="roof", smoker=np.nan, seen=np.nan), f"new{suffix}")
+    status, said = run("impute", f"new{suffix}", "-o", f"out{suffix}", "--model", "model")
+    assert status == 0
+    assert "ward: 2 rows" in said
+    expected = ["roof", old["smoker"].mode()[0], pd.Timestamp("2024-03-04")]
+    assert reknit.read(f"out{suffix}").loc[1, ["ward", "smoker", "seen"]].tolist() == expected
 
 
 def test_a_saved_model_takes_no_other_settings(run, model):

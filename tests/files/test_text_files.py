@@ -58,6 +58,10 @@ VARIANTS = {
     "errors": CLEAN.replace("male,,", "male,#DIV/0!,"),
     "day first": with_dates("03/01/2024", "25/01/2024", "01/02/2024"),
     "month first": with_dates("1/3/2024", "1/25/2024", "2/1/2024"),
+    "compact dates": with_dates("20240103", "20240125", "20240201"),
+    "dates with stops": with_dates("3. 1. 2024", "25. Jan. 2024", "1. 2. 2024"),
+    "units unevenly spaced": CLEAN.replace("70.5", "70.5kg").replace("-1.5", "-1.5 kg"),
+    "form fields": "Site:,Leeds,Date:,today,by post\n" + CLEAN,
     "month names": with_dates("3 Jan 2024", "25-Jan-24", "01FEB2024"),
 }
 
@@ -188,6 +192,23 @@ def test_a_bad_file_is_refused_without_quoting_its_cells(saved, content, message
     with pytest.raises(reknit.ReknitError, match=message) as refusal:
         reknit.read(saved(content))
     assert "secret" not in str(refusal.value).replace("quoting_its", "")
+
+
+@pytest.mark.parametrize("zone", ["09:00:00 UTC", "10:00:00+01", "10:00:00.000 +0100"])
+def test_zones_as_databases_export_them(saved, zone):
+    table = reknit.read(saved(f"id,at\n1,2024-01-31 {zone}\n"))
+    assert table["at"][0] == pd.Timestamp("2024-01-31 09:00Z")
+
+
+def test_what_only_looks_like_a_date_a_number_or_data(saved):
+    text = "patient_id,grade,0,30,120\n20240101,4-,5.1,7,6\n20240102,3-,4.9,8,6\n"
+    assert reknit.read(saved(text)).iloc[0].tolist() == [20240101, "4-", 5.1, 7, 6]
+
+
+def test_a_survey_has_two_rows_of_descriptions(saved):
+    tags = ",".join(f"{{ImportId: question {number}}}" for number in range(3))
+    text = f"Q1,Q2,Q3\nAge,Weight,Height\n{tags}\n" + "40,70,170\n" * 4
+    assert reknit.read(saved(text)).to_numpy().tolist() == [[40, 70, 170]] * 4
 
 
 def test_rows_that_are_not_data_are_reported(saved, caplog):

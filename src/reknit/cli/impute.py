@@ -171,7 +171,7 @@ def _say_summary(done: "Done", request: "Request", n_rows: int, outputs: list[Pa
         times = f", {request.m} times over" if request.m else ""
         say(f"Filled {n_filled:,} of {summary.count(gaps.total(), 'gap')} in {rows}{times}.")
     else:
-        say(f"No gaps in {rows} of {summary.count(len(plan.columns), 'column')}.")
+        say(f"No gaps in {rows}.")
     if request.model:
         say(f"The errors below were measured when {request.model} was fitted.")
     elif is_sampled:

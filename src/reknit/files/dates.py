@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,12 +17,24 @@ from reknit.files.texts import find_gaps, matches, plain_text
 from reknit.table import spelling
 
 _MONTHS = "January February March April May June July August September October November December"
+COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"  # 20240131
 _CANDIDATE = (
-    r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d|\d{1,2}:\d\d|\d{1,2}[- /]?[A-Za-z]{3}|[A-Za-z]{3,9} \d).{0,32}"
+    r"(?:\d{1,4}(?:[-/.]|\. )\d{1,2}[-/.] ?\d|\d{1,2}:\d\d|\d{1,2}\.?[- /]?[A-Za-z]{3}"
+    rf"|[A-Za-z]{{3,9}}\.? \d).{{0,32}}|{COMPACT}"
+)
+# Spellings that `strptime` does not know.
+_RESPELLING = (
+    (r"^(\d\d?)\. (\d\d?)\. ", r"\1.\2."),
+    (r"([[:alnum:]])\. ", r"\1 "),
+    (r"(?i)\bsept\b", "Sep"),
+    (r" ?UTC$", "Z"),
+    (r"(:\d\d(?:\.\d+)?) ?([-+]\d\d):?(\d\d)$", r"\1\2:\3"),
+    (r"(:\d\d:\d\d(?:\.\d+)?) ?([-+]\d\d)$", r"\1\2:00"),
 )
 # A shape is a cell with its parts replaced by signs, such as `#/#/@ #:#` for 31/01/2024 09:30.
 _SHAPING = (
-    (r"(:\d\d(?:\.\d+)?) ?(?:Z|[-+]\d\d:?\d\d)$", r"\1~"),
+    (r"^\d{8}$", "@##"),
+    (r"(:\d\d(?:\.\d+)?)(?:Z|[-+]\d\d:\d\d)$", r"\1~"),
     (r"(:\d\d)\.\d+", r"\1.^"),
     (r"\d{4}", "@"),
     (r"\d{1,2}", "#"),
@@ -31,7 +43,7 @@ _SHAPING = (
     (r"(?i)[ap]m$", "="),
 )
 _SHAPE = re.compile(
-    r"(?P<day>@([-/.])#\2#|#([-/.])#\3[#@]|#([-/ ]?)[&!]\4[#@]|[&!] #,? @)?"
+    r"(?P<day>@([-/.]?)#\2#|#([-/.])#\3[#@]|#([-/ ]?)[&!]\4[#@]|[&!] #,? @)?"
     r"(?P<time>(?(day)(?:[T:]|,? ))#:#(?::#(?:\.\^)?)?(?: ?=)?~?)?"
 )
 _SIGNS = str.maketrans({"@": "%Y", "&": "%B", "!": "%b", "^": "%f", "=": "%p", "~": "%z"})
@@ -51,18 +63,23 @@ def _pattern(shape: str, order: str) -> str | None:
     return (day + time).translate(_SIGNS)
 
 
-def _by_shape(texts: pa.Array) -> Iterator[tuple[str, Ints]]:
-    """Each shape of a date or time, with the positions of the cells that have it."""
+def _rewritten(texts: pa.Array, rules: Iterable[tuple[str, str]]) -> pa.Array:
+    for part, replacement in rules:
+        texts = pc.replace_substring_regex(texts, part, replacement)
+    return texts
+
+
+def _by_shape(texts: pa.Array) -> Iterator[tuple[str, Ints, pa.Array]]:
+    """Each shape of a date or time, with the positions of the cells that have it, and those."""
     positions = np.flatnonzero(matches(texts, _CANDIDATE))
     if not len(positions):
         return
-    shapes = texts.take(positions)
-    for part, sign in _SHAPING:
-        shapes = pc.replace_substring_regex(shapes, part, sign)
-    encoded = shapes.dictionary_encode()
-    for number, shape in enumerate(encoded.dictionary.to_pylist()):
+    cells = _rewritten(texts.take(positions), _RESPELLING)
+    shapes = _rewritten(cells, _SHAPING).dictionary_encode()
+    for number, shape in enumerate(shapes.dictionary.to_pylist()):
         if _pattern(shape, "dmy"):
-            yield shape, positions[encoded.indices.to_numpy() == number]
+            alike = shapes.indices.to_numpy() == number
+            yield shape, positions[alike], cells.filter(alike)
 
 
 def _moments(texts: pa.Array, shape: str, order: str) -> np.ndarray[Any, Any]:
@@ -86,8 +103,7 @@ class DateSurvey:
     past_one: bool = False  # titres, such as 1:40, look like times that all lie before two o'clock
 
     def add(self, texts: pa.Array, counts: Ints, lines: Ints, order: str | None) -> None:
-        for shape, positions in _by_shape(texts):
-            cells = texts.take(positions)
+        for shape, positions, cells in _by_shape(texts):
             open_order = order is None and _pattern(shape, "dmy") != _pattern(shape, "mdy")
             orders = _ORDERS if open_order else [order or "dmy"]
             readings = [_moments(cells, shape, each) for each in orders]
@@ -124,11 +140,15 @@ class Dates:
     def _is_clock(self) -> bool:
         return self.shape.startswith("#:")
 
+    @property
+    def is_compact(self) -> bool:
+        return self.shape == "@##"
+
     def parse(self, texts: pa.Array) -> "pd.Series[Any]":
         """Timestamps. Times of day, and dates that stand among words, become ISO text."""
         values = np.full(len(texts), np.datetime64("NaT"), "datetime64[us]")
-        for shape, positions in _by_shape(texts):
-            values[positions] = _moments(texts.take(positions), shape, self.order)
+        for shape, positions, cells in _by_shape(texts):
+            values[positions] = _moments(cells, shape, self.order)
         moments = pd.Series(values)
         if not (self.has_words or self._is_clock):
             return moments.dt.tz_localize("UTC") if "~" in self.shape else moments
@@ -148,7 +168,7 @@ class Dates:
             pattern = pattern.replace("%M", "%M:%S")
         if "%z" in pattern:
             moment, pattern = moment.tz_convert("UTC") if moment.tz else moment, pattern[:-2] + "Z"
-        if self.unpadded:
+        if self.unpadded and not self.is_compact:
             pattern = pattern.replace("%d", str(moment.day)).replace("%m", str(moment.month))
         text = moment.strftime(pattern)
         return text.removeprefix("0") if self.unpadded and self._is_clock else text

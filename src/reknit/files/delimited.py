@@ -90,6 +90,10 @@ class DelimitedFile:
             self._quoted_slots(texts[head.first_row :]),
         )
         self.n_columns = len(self._surround.fields)
+        if self.n_columns == 1:
+            remark(
+                f"{path} was read as one column. If it has more, set --separator, or save a CSV."
+            )
 
     def batches(self, ends: Iterable[int]) -> Iterator[pd.DataFrame]:
         chunks = self._kept or self._data(

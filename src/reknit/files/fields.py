@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
-from reknit.files.dates import Dates, DateSurvey
+from reknit.files.dates import COMPACT, Dates, DateSurvey
 from reknit.files.numbers import PLAIN, Numbers, NumberSurvey
 from reknit.files.options import ReadOptions, pass_option, remark
 from reknit.files.texts import Texts, cells_at, find_gaps, in_ascii, is_empty, matches, plain_text
 from reknit.table import spelling
+from reknit.table.identifiers import names_a_key
 from reknit.table.kinds import CLEAR_MAJORITY
 
 
@@ -61,6 +62,7 @@ class Field(NamedTuple):
 
 @dataclass
 class _ColumnSurvey:
+    may_be_compact: bool  # a key such as 20240101 is no date
     n_cells: int = 0
     n_gaps: int = 0
     blank: bool = True
@@ -77,6 +79,8 @@ class _ColumnSurvey:
         self.blank &= bool(empty.all())
         self.n_gaps += int(counts[empty].sum())
         self.numbers.add_plain(texts.filter(plain), counts[plain], first_lines[plain])
+        if self.may_be_compact and (compact := matches(texts, COMPACT)).any():
+            self.dates.add(texts.filter(compact), counts[compact], first_lines[compact], order)
         if (rest := ~plain & ~empty).any():
             self._add_others(texts.filter(rest), counts[rest], first_lines[rest], order)
 
@@ -107,7 +111,7 @@ class Survey:
     ) -> None:
         self._semicolons = semicolons
         self._names, self._options, self._row_word = names, options, row_word
-        self._columns = {slot: _ColumnSurvey() for slot in names}
+        self._columns = {slot: _ColumnSurvey(not names_a_key(names[slot])) for slot in names}
 
     def add(self, rows: pa.ListArray, lines: Ints) -> None:
         for slot, column in self._columns.items():

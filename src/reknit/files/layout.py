@@ -14,6 +14,7 @@ from reknit.table.identifiers import names_a_key
 from reknit.table.limits import MAX_COLUMNS
 
 ROWS_SEEN = 200  # at each end of a file
+LONGEST_UNIT = 15
 
 _FIGURE = re.compile(r"[-+<>=≤≥$€£( ]*[.,]?\d[-+\d.,:/' eET]*[%)Z]?")
 _TOTAL = re.compile(r"(?i)(?:(?:grand )?totals?|sums?|summe|gesamt|means?|averages?|medians?):?")
@@ -57,10 +58,13 @@ def find_head(rows: Rows, header_row: int | None, where: str) -> Head:
         )
     if header_row is None and any(map(any, grid[:header])):
         remark(f"The column names of {where} were taken from row {header + 1}.")
-    has_units = len(grid) > header + 2 and _is_units(names, grid[header + 1], grid[header + 2 :])
-    if has_units:
-        remark(f"Row {header + 2} of {where} holds units or descriptions, and is not read as data.")
-    return Head(header, header + 1 + has_units, dict(enumerate(names)))
+    first = header + 1
+    while first + 1 < len(grid) and _is_units(names, grid[first], grid[first + 1 :]):
+        first += 1
+        remark(f"Row {first} of {where} holds units or descriptions, and is not read as data.")
+        if not any(len(text) > LONGEST_UNIT for text in grid[first]):
+            break  # only descriptions follow, as in the exports of surveys
+    return Head(header, first, dict(enumerate(names)))
 
 
 def count_data_rows(rows: Rows, where: str) -> int:
@@ -96,7 +100,7 @@ def _find_header(grid: Rows) -> int:
     sizes = [sum(map(bool, row)) for row in grid]
     full = [number for number, size in enumerate(sizes) if size > max(sizes) / 2]
     for upper, lower in pairwise(full):
-        is_comment = bool(_NOTE.match(grid[upper][0]))
+        is_comment = bool(_NOTE.match(grid[upper][0])) or grid[upper][0].endswith(":")
         holes = sum(
             bool(name) and not group for group, name in zip(grid[upper], grid[lower], strict=True)
         )
@@ -128,6 +132,8 @@ def _figure_slots(rows: Rows) -> list[int]:
 def _is_data(header: Sequence[str], below: Rows) -> bool:
     figures = [text for text in header if _FIGURE.fullmatch(text)]
     if not figures or any(_is_word(header[slot]) for slot in _figure_slots(below)):
+        return False
+    if any(names_a_key(text) and not re.search(r"\d", text) for text in header):
         return False
     # Years, visits and positions make names too.
     steps = {int(b) - int(a) for a, b in pairwise(figures) if a.isdecimal() and b.isdecimal()}

@@ -22,12 +22,21 @@ _CANDIDATE = r"(?:[<>=≤≥$€£¥ ]*[-+(]?[.,]?\d.*|(?i:[-+]?inf(?:inity)?))"
 _TYPED = re.compile(
     r"(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£¥] ?)?(?P<bracket>\()?"
     r"(?P<digits>[-+]?[0-9.,' ]*[0-9]\.?|(?i:[-+]?inf(?:inity)?))(?P<exponent>[eE][-+]?[0-9]+)?"
-    r"(?(bracket)\)|(?P<minus>-)?)(?P<unit> ?[%€]| ?°[CF]?| [^\W\d]\S{0,11})?"
+    r"(?(bracket)\)|(?P<minus>-)?)"
+    r"(?P<unit> ?[%€]| ?°[CF]?| [^\W\d]\S{0,11}|[a-zµ][a-zA-Z/]{1,11})?"
 )
 _WITH_MARK = {
     ".": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d*)?|[-+]?[a-zA-Z]+"),
     ",": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?|[-+]?[a-zA-Z]+"),
 }
+
+
+def _unit(typed: re.Match[str]) -> tuple[str, str]:
+    return typed["currency"] or "", typed["unit"] or ""
+
+
+def _unspaced(unit: tuple[str, str]) -> tuple[str, str]:
+    return unit[0].strip(), unit[1].strip()
 
 
 def _readings(typed: re.Match[str]) -> dict[str, str]:
@@ -86,8 +95,8 @@ class NumberSurvey:
         self.n_numbers += count
         self.n_limits += count * bool(typed["limit"])
         self.whole &= all(re.fullmatch(r"-?\d{1,15}", text) for text in readings.values())
-        if typed["currency"] or typed["unit"]:
-            self.units[typed["currency"] or "", typed["unit"] or ""] += count
+        if any(_unit(typed)):
+            self.units[_unit(typed)] += count
         if len(readings) == 1:
             self.marks[next(iter(readings))] += count
         elif readings["."] != readings[","]:
@@ -99,8 +108,9 @@ class NumberSurvey:
     @property
     def unit(self) -> tuple[str, str]:
         """What stands before and after each number. Under mixed units, those cells stay text."""
-        shared = len(self.units) == 1 and 2 * self.units.total() > self.n_numbers
-        return next(iter(self.units)) if shared else ("", "")
+        alike = len(set(map(_unspaced, self.units))) == 1
+        shared = alike and 2 * self.units.total() > self.n_numbers
+        return self.units.most_common(1)[0][0] if shared else ("", "")
 
     @property
     def n_usable(self) -> int:
@@ -130,7 +140,7 @@ class Numbers:
 
     def _plain(self, text: str) -> str:
         typed = _TYPED.fullmatch(text)
-        if not typed or (typed["currency"] or "", typed["unit"] or "") not in (self.unit, ("", "")):
+        if not typed or _unspaced(_unit(typed)) not in (_unspaced(self.unit), ("", "")):
             return text
         readings = _readings(typed)
         if not readings:

@@ -205,7 +205,10 @@ def _keywords(
 
 
 def _same_storage(cells: "pd.Series[Any]", name: str, meta: Any) -> bool:
-    return _is_text(cells) == (meta.readstat_variable_types[name] == "string")
+    """A column that became one of dates must lose its format, or they would show as numbers."""
+    kind = pd.api.types.infer_dtype(cells)
+    was_text = meta.readstat_variable_types[name] == "string"
+    return (kind == "string") == was_text and not kind.startswith(("date", "time"))
 
 
 def _tags(labels: dict[Any, str]) -> list[str]:

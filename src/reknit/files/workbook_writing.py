@@ -118,6 +118,8 @@ def _change_column(cells: list[Any], values: "pd.Series[Any]", changed: Any, sty
 
 def _native(value: Any, style: Style) -> Any:
     """Numbers and dates that stand among words were read as text."""
+    if isinstance(style, Dates) and style.is_compact and spelling.is_date(value):
+        return int(style.spell(pd.Timestamp(value).normalize()))
     if isinstance(value, str) and isinstance(style, Dates):
         if spelling.is_time(value):
             return datetime.time.fromisoformat(value)
