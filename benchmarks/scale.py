@@ -94,7 +94,8 @@ def main() -> None:
         print("{:>12,} rows {:8.1f} s {:6.2f} GB".format(n_rows, *results[-1]), flush=True)
     growth, slowdown = arguments.rows[-1] / arguments.rows[0], results[-1][0] / results[0][0]
     peak = max(memory for _, memory in results)
-    print(f"{growth:g} times the rows took {slowdown:.1f} times as long, in {peak:.2f} GB at most.")
+    if growth > 1:
+        print(f"{growth:g} times the rows took {slowdown:.1f} times as long.")
     sys.exit(slowdown > SLACK * growth or peak >= MOST_MEMORY_GB)
 
 

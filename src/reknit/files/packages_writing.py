@@ -68,7 +68,7 @@ def write(table: pd.DataFrame, path: Path) -> None:
         for name in table.columns
     }
     labels = dict(source.value_labels) if source else {}
-    for name in table.select_dtypes("category") if package != "SAS" else ():
+    for name in table.select_dtypes("category").columns if package != "SAS" else ():
         if name not in labels and text_cells(table[name]):
             labels[name] = dict(enumerate(map(str, table[name].cat.categories), 1))
             columns[name] = (table[name].cat.codes + 1).where(table[name].notna()).astype(float)
@@ -99,9 +99,7 @@ def _as_stored(
 ) -> "pd.Series[Any]":
     """The file's own cells, with the changed ones converted to match."""
     changed, storage = changes.cells[name], source.meta.readstat_variable_types[name]
-    cells = (
-        source.stored[name].to_numpy(dtype=object)[changes.origins] if len(source.stored) else []
-    )
+    cells = np.append(source.stored[name].to_numpy(dtype=object), np.nan)[changes.origins]
     new = values[changed]
     try:
         if storage == "string":
@@ -157,17 +155,15 @@ def _keywords(
 ) -> dict[str, Any]:
     """Labels go to any package. Formats and missing-value codes go only to their own."""
     keywords: dict[str, Any] = {}
-    meta = source.meta if source else None
-    native = meta if source and source.package == package else None
-    if meta:
-        keywords |= {
-            "file_label": meta.file_label or "",
-            "column_labels": meta.column_names_to_labels,
-        }
+    if source:
+        keywords["file_label"] = source.meta.file_label or ""
+        keywords["column_labels"] = source.meta.column_names_to_labels
+    native: Any = source.meta if source and source.package == package else None
     own = [
         name
-        for name in (stored if native else ())
-        if name in native.readstat_variable_types
+        for name in stored.columns
+        if native
+        and name in native.readstat_variable_types
         and (name in native.missing_user_values or _same_storage(stored[name], name, native))
     ]
 
@@ -185,7 +181,7 @@ def _keywords(
         }
     keywords["variable_value_labels"] = labels = {
         name: _labels_for(stored[name], labels[name], package, name in own)
-        for name in stored
+        for name in stored.columns
         if name in labels
     }
     if package == "Stata":

@@ -139,7 +139,7 @@ def render(table: pd.DataFrame, path: Path) -> pa.Table:
             columns[name] = _as_arrow(table[name])
             fields[name] = pa.field(name, columns[name].type)
     metadata = dict(stored.schema.metadata or {})
-    if all(stored.schema.field(name) == fields.get(name) for name in source.table) and (
+    if all(stored.schema.field(name) == fields.get(name) for name in source.table.columns) and (
         len(fields) == source.table.shape[1] and changes.keep_rows(source)
     ):
         for name in filter(_UNNAMED_INDEX.fullmatch, stored.column_names):

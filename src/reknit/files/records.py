@@ -103,7 +103,7 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
     separator = options.separator
     if separator is None and (start := start.replace("\0", "").strip()):
         found = Detector().detect(start, delimiters=[",", ";", "\t", "|"])
-        separator = found and found.delimiter
+        separator = found.delimiter if found else None
     return Dialect(encoding, separator or usual_separator(path))
 
 

@@ -57,7 +57,8 @@ def read_dictionary(path: Path, table: pd.DataFrame) -> tuple[Schema, list[str]]
         )
     unused: list[str] = []
     entries, exported, columns = _bookkeeping(table, {f.form for f in fields}, owners), {}, []
-    for name, cells in table.items():
+    for name in table.columns:
+        cells = table[name]
         if (field := owners.get(name)) is not None:
             exported[name] = _levels(field, cells)
             entries[name] = _entry(field, exported[name], is_key=field is fields[0])
@@ -89,7 +90,7 @@ def read_dictionary(path: Path, table: pd.DataFrame) -> tuple[Schema, list[str]]
                 )
     for name, condition in _where_asked(table, owners):
         if entries[name].get("kind") not in PASSED_KINDS:
-            branching = entries[name].get("applies_if")
+            branching = entries[name].get("applies_if", "")
             entries[name]["applies_if"] = (
                 f"({condition}) and ({branching})" if branching else condition
             )

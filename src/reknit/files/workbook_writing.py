@@ -90,7 +90,7 @@ def _put(cell: Any, value: Any) -> None:
     elif isinstance(value, np.generic):
         value = float(str(value)) if isinstance(value, np.floating) else value.item()
     is_number = isinstance(value, int | float | Decimal) and (
-        abs(value) < (1e15 if isinstance(value, int) else np.inf)
+        abs(float(value)) < (1e15 if isinstance(value, int) else np.inf)
     )
     if is_number or isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         cell.value = value

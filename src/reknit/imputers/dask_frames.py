@@ -29,7 +29,8 @@ def is_dask(table: object) -> bool:
 
 def fit_sample(ddf: DaskFrame, seed: int, schema: Schema) -> pd.DataFrame:
     """The whole table if it is small, or else a sample with whole patients and every label."""
-    from dask import compute, delayed
+    from dask.base import compute
+    from dask.delayed import delayed
 
     parts = [delayed(as_frame)(part) for part in ddf.to_delayed()]
     lengths = compute(*(delayed(len)(part) for part in parts))
@@ -70,7 +71,7 @@ def _lazily(
     imputer: "Imputer", ddf: DaskFrame, m: int | None, delta: Deltas | None
 ) -> list[DaskFrame]:
     import dask.dataframe as dd
-    from dask import delayed
+    from dask.delayed import delayed
 
     imputer._view(ddf._meta)  # columns that differ from those at fit are refused now
     job = delayed((imputer, m, delta), traverse=False, pure=False)

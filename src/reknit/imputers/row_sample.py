@@ -31,7 +31,7 @@ def patient_column(first_rows: pd.DataFrame, schema: Schema) -> str | None:
     if schema.group:
         return schema.group if schema.group in first_rows else None  # fitting names the mistake
     chart = find_chart(first_rows, schema)
-    return chart and chart.patient
+    return chart.patient if chart else None
 
 
 def patient_keys(part: pd.DataFrame, first_row: int, group: str | None) -> Ints:
