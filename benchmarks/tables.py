@@ -45,7 +45,7 @@ def typical(values: pd.DataFrame, truth: pd.Series) -> pd.Series:
 
 
 def error(truth: pd.DataFrame, gappy: pd.DataFrame, filled: list[pd.DataFrame]) -> float:
-    """The mean over columns of RMSE / SD, or of the share wrong. A gap left counts as a mean fill."""
+    """Over columns, the mean RMSE / SD or share wrong. A gap left counts as a mean fill."""
     errors = []
     for name, column in truth.items():
         hidden = gappy[name].isna() & column.notna()

@@ -11,7 +11,7 @@ from reknit.errors import ReknitError
 
 @contextmanager
 def staged(*paths: str | os.PathLike[str]) -> Iterator[list[Path]]:
-    """Yield a stand-in for each path, under the same file name, and move all into place at the end."""
+    """Yield a stand-in for each path, with the same file name. All move into place at the end."""
     targets = [Path(path) for path in paths]
     with ExitStack() as stack:
         drafts = []

@@ -51,3 +51,16 @@ def test_two_columns_cannot_gate_each_other():
     table = pd.DataFrame({"a": first.mask(first.index >= 150), "b": first.mask(first.index < 50)})
     table.loc[:49, "a"], table.loc[150:, "b"] = 2, 2
     assert len(conditions(table.astype("category"))) == 1
+
+
+def test_nested_questions_get_both_gates():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"sex": rng.choice(["female", "male"], 400)})
+    table["ever"] = pd.Series(rng.integers(0, 2, 400)).where(table["sex"] == "female")
+    table["births"] = pd.Series(rng.integers(1, 4, 400)).where(table["ever"] == 1)
+    assert conditions(table) == {"ever": 'sex != "male"', "births": 'ever != 0 and sex != "male"'}
+
+
+def test_a_comment_on_failed_measurements_is_no_gate():
+    comment = pd.Series(["could not obtain"] * 60 + ["clothed"] * 20).reindex(TRUTH.index)
+    assert not conditions(TRUTH.assign(comment=comment, sbp=TRUTH["sbp"].mask(TRUTH.index < 60)))

@@ -78,3 +78,10 @@ def test_identifiers_do_not_feed_the_model():
 )
 def test_likely_missing_value_codes(cells, suspects):
     assert describe("x", cells)[0].suspects == suspects
+
+
+def test_stray_words_and_exported_gap_codes_among_numbers():
+    frame = pd.DataFrame({"q": ["how old", "x"] + ["40", "50"] * 4 + [".a", r"\N"]})
+    filled = Imputer("median").fit_transform(frame)["q"]
+    assert list(filled[:10]) == list(frame["q"][:10])
+    assert list(filled[10:]) == ["45", "45"]

@@ -91,7 +91,7 @@ def _refuse_unknown_presence(plan: Plan, chart: Chart, frame: pd.DataFrame) -> N
 
 
 def _pool_shares(shares: pd.DataFrame, n_patients: int, level: float) -> pd.DataFrame:
-    """Rubin's rules, with Wilson's interval at the effective sample size so that it stays in 0..1."""
+    """Rubin's rules, with Wilson's interval at the effective sample size, to stay within 0..1."""
     # Half a case keeps the variance above zero where no draw has any.
     steadied = shares.clip(0.5 / n_patients, 1 - 0.5 / n_patients)
     variances = steadied * (1 - steadied) / n_patients

@@ -80,9 +80,7 @@ def command(
         described = {"patients": n_patients, "m": imputations, "level": level}
         typer.echo(json.dumps(described | {"categories": categories}, indent=2))
         return
-    say(
-        f"CDC/AAP categories of {n_patients:,} patients with teeth, over {imputations} imputations.\n"
-    )
+    say(f"CDC/AAP categories of {n_patients:,} patients with teeth, from {imputations} draws.\n")
     rows = [
         [category, f"{share:.1%}", f"{low:.1%} to {high:.1%}", f"{fmi:.2f}"]
         for category, share, _, low, high, fmi in found.cohort.itertuples()

@@ -86,4 +86,4 @@ def _originals(frame: pd.DataFrame, name: str, rows: np.ndarray[Any, Any]) -> np
     if (file_codes := notes_of(frame).codes.get(name)) is not None:
         in_file = file_codes.reindex(cells.index).to_numpy(dtype=object)
         cells = cells.where(cells.notna(), in_file)
-    return np.where(cells.notna(), cells.to_numpy(), None)  # type: ignore[call-overload, no-any-return]
+    return np.where(cells.notna(), cells.to_numpy(), None)  # type: ignore[call-overload]

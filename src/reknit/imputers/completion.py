@@ -94,8 +94,9 @@ def _bound(view: View, ends: Floats, filled: NDArray[np.bool_], rounding: bool) 
     ends = _snapped(view, ends, rounding)
     for positions, rules in view.plan.rules.parts:
         for place, position in enumerate(positions):
-            rows = np.flatnonzero(filled[:, position])
-            alone = view.codes[np.ix_(rows, positions)]
+            if not len(rows := np.flatnonzero(filled[:, position])):
+                continue
+            alone = view.codes[rows[:, None], positions]
             alone[:, place] = ends[rows, position]
             only = np.broadcast_to(np.arange(len(positions)) == place, alone.shape).copy()
             moved = enforce(rules, alone, only, rounding).codes[:, place]

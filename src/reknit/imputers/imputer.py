@@ -214,7 +214,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Write one file that `reknit.load` opens. It holds no rows, identifiers or free text."""
         check_is_fitted(self)
         fitted = self._method and self._method.state()
-        described = self.columns_.assign(suspects=[list(s.items()) for s in self.columns_.suspects])
+        suspects = [list(counts.items()) for counts in self.columns_["suspects"]]
         state = {
             "method": self.method_.name,
             "fitted": fitted,
@@ -224,7 +224,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             "named": hasattr(self, "feature_names_in_"),
             "n_rows": self.n_rows_,
             "plan": self.plan_.to_dict(),
-            "columns": described.to_dict("list"),
+            "columns": self.columns_.to_dict("list") | {"suspects": suspects},
             "broken_rules": self.broken_rules_,
             "assessments": self.assessments(),
             "history": self.history_ and asdict(self.history_),
@@ -254,9 +254,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.plan_, self.method_, self.seed_ = layout.plan, method, seed
         self._layout, self._method = layout, method if layout.columns else None
         self.n_features_in_ = len(layout.plan.columns)
-        vars(self).pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array(layout.plan.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _assess(self, held_out: Sequence[HeldOut]) -> None:
         for position, column in enumerate(self.plan_.columns):

@@ -98,7 +98,7 @@ def draw_table(
     if view.patients is not None:
         # A patient's own columns come first, and all of their rows are drawn given those.
         shared = np.zeros_like(model_wanted)
-        shared[np.ix_(first_rows(view.patients), view.shared_places)] = True
+        shared[first_rows(view.patients)[:, None], view.shared_places] = True
         needed = pd.DataFrame(model_wanted).groupby(view.patients).transform("any").to_numpy(bool)
         given = np.where(np.isnan(given), view.share(draw(given, shared & needed, 0)), given)
         model_wanted &= np.isnan(given)

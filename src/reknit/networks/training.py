@@ -64,7 +64,8 @@ def train(
     or with the last ones where there is none.
     """
     judged = copy.deepcopy(network) if schedule.average_weights else network
-    weights, averages = list(network.parameters()), list(judged.parameters())
+    weights: list[Tensor] = list(network.parameters())
+    averages: list[Tensor] = list(judged.parameters())
     full_rates = [group["lr"] for group in optimizer.param_groups]
     history = History()
     best_loss, best_state, idle_checks = math.inf, None, 0

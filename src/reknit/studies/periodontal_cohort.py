@@ -14,8 +14,8 @@ def periodontal_cohort(n_rows: int = 300, seed: int = 0, gaps: float = 0.1) -> p
     """One row per patient: risk factors, then depth and attachment at 28 teeth x 6 sites.
 
     Age, smoking, diabetes and plaque drive severity. Neighbouring and mirror teeth are alike,
-    furcation exists on molars only, and lost teeth (0 in `present_tNN`) have no measurements. About the share `gaps` of
-    the other cells is missing, more often in older patients.
+    furcation exists on molars only, and lost teeth (0 in `present_tNN`) have no measurements.
+    About the share `gaps` of the other cells is missing, more often in older patients.
     """
     rng = np.random.default_rng(seed)
     age = rng.normal(54, 12, n_rows).clip(25, 85).round()

@@ -31,6 +31,17 @@ class Group(NamedTuple):
     condition: str  # holds outside the group
     surprise: float  # minus the log of the chance of seeing no value in the group
 
+    def members(self, codes: Floats) -> Mask:
+        return np.isin(codes[:, self.gate], self.excluded)
+
+    def is_proxy(self, earlier: "Group", codes: Floats, rows: Mask) -> bool:
+        """Whether this group only picks out, among `rows`, those that left the earlier gate empty.
+
+        Where the earlier gate is never answered, as a women's question by men, it is no proxy.
+        """
+        members, unanswered = self.members(codes), np.isnan(codes[:, earlier.gate])
+        return unanswered[members & rows].mean() > 0.5 and not unanswered[members].all()
+
 
 def infer_conditions(
     columns: Sequence[Column],
@@ -62,6 +73,8 @@ def infer_conditions(
     needs, conditions = dict(needs), {}
     for target in targets:
         rows = first_rows | (not columns[target].per_patient) | ~gaps[:, target]
+        # A gate is answered where its question applies. A comment on failed measurements is not.
+        answered = gaps[~gaps[:, target]].sum(0) <= 0.75 * (~gaps[:, target]).sum()
         groups: list[Group] = []
         while len(groups) < MOST_GATES:
             sizes, recorded = membership @ rows, membership @ (rows & ~gaps[:, target])
@@ -71,19 +84,18 @@ def infer_conditions(
                 for (gate, values), start, size in zip(
                     gates.items(), starts, unrecorded, strict=False
                 )
-                if size >= fewest and not _depends(gate, target, needs)
+                if size >= fewest and answered[gate] and not _depends(gate, target, needs)
                 for span in [slice(start, start + len(values))]
                 for group in _groups(
                     gate, columns[gate], values, sizes[span], recorded[span], fewest
                 )
                 if group.surprise > needed
+                and not any(group.is_proxy(earlier, codes, rows) for earlier in groups)
             ]
             if not candidates:
                 break
             groups.append(max(candidates, key=lambda group: group.surprise))
-            # Rows with a gap in the gate may be in the group too, and would suggest a proxy for it.
-            answers = codes[:, groups[-1].gate]
-            rows &= ~np.isin(answers, groups[-1].excluded) & ~np.isnan(answers)
+            rows &= ~groups[-1].members(codes)
         if groups:
             needs[target] = needs.get(target, set()) | {group.gate for group in groups}
             conditions[columns[target].name] = " and ".join(group.condition for group in groups)

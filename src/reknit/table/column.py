@@ -105,6 +105,8 @@ class Column:
                 gap_numbers = np.array([spelling.as_number(code) for code in coded], dtype=float)
                 codes[np.isin(codes, gap_numbers)] = np.nan
                 return codes
+            if self.kind in PASSED_KINDS and not coded:
+                return np.where(np.isnan(codes), np.nan, UNKNOWN)
         positions, cells = distinct_cells(series)
         codes = self._encode_distinct(cells)
         if coded:

@@ -72,6 +72,7 @@ class Expression:
         if len(text) > MAX_EXPRESSION_CHARACTERS:
             self._refuse(f"is over {MAX_EXPRESSION_CHARACTERS:,} characters, the limit. Split it.")
         self._quoted: dict[str, str] = {}
+        self._label_codes: dict[ast.AST, float] = {}
         self._tree = self._parse(_QUOTED.sub(self._hide_name, text))
         self.reads: set[int] = set()
         self.evaluate(np.empty((0, len(columns))))
@@ -128,7 +129,8 @@ class Expression:
         return tree
 
     def _position(self, node: ast.AST) -> int:
-        name = self._quoted.get(ast.unparse(node), ast.unparse(node))
+        written = node.id if isinstance(node, ast.Name) else ast.unparse(node)
+        name = self._quoted.get(written, written)
         if name not in self._positions:
             self._refuse(f"names {name!r}, which is not a column. {nearest(name, self._positions)}")
         return self._positions[name]
@@ -176,7 +178,7 @@ class Expression:
                 return np.where(np.isnan(truth), np.nan, chosen)
             case ast.Call(ast.Name(name), arguments, []):
                 return self._call(name, arguments, codes)
-        self._refuse(
+        return self._refuse(
             f"has {ast.unparse(node)[:40]!r}, which rules do not allow. They take columns, "
             "numbers, + - * / **, comparisons, and, or, not, and the functions "
             f"{', '.join(_FUNCTIONS)}."
@@ -201,14 +203,17 @@ class Expression:
             return self._sides(right, left, codes)[::-1]
         if not (_is_name(left) and isinstance(right, ast.Constant) and _is_text(right)):
             return self._value(left, codes), self._value(right, codes)
-        column = self._columns[self._position(left)]
-        code = column.encode_constant(right.value)
+        if right not in self._label_codes:
+            self._label_codes[right] = self._label_code(self._position(left), right.value)
+        return self._read(left, codes, as_code=True), np.full(len(codes), self._label_codes[right])
+
+    def _label_code(self, position: int, label: object) -> float:
+        column = self._columns[position]
+        code = column.encode_constant(label)
         if math.isnan(code) and column.kind not in ("empty", "constant"):
-            hint = nearest(right.value, column.levels) if column.levels else f"It is {column.kind}."
-            self._refuse(f"names {right.value!r}, which {column.name!r} does not hold. {hint}")
-        return self._read(left, codes, as_code=True), np.full(
-            len(codes), np.nan_to_num(code, nan=-1)
-        )
+            hint = nearest(label, column.levels) if column.levels else f"It is {column.kind}."
+            self._refuse(f"names {label!r}, which {column.name!r} does not hold. {hint}")
+        return -1.0 if math.isnan(code) else code
 
     def _compare(self, left: ast.expr, operator: ast.AST, right: ast.expr, codes: Floats) -> Any:
         if isinstance(operator, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Tuple):

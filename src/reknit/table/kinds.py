@@ -22,7 +22,6 @@ from reknit.table.spelling import Level
 MOST_GRADES = 10
 MOST_DECIMALS = 9
 CLEAR_MAJORITY = 0.8  # of the cells, for a column with stray words to count as numbers or dates
-DECLARED = "declared"
 
 _SCALES = (
     ("0", "i", "ii", "iii", "iv", "v", "vi"),
@@ -38,7 +37,9 @@ def infer_column(name: str, series: "pd.Series[Any]", entry: ColumnSchema) -> Co
     """Describe one column. `entry` overrides whatever it sets."""
     cells, counts = _recorded_cells(name, series, entry)
     kind, reason = (
-        (entry.kind, DECLARED) if entry.kind else _kind(name, series, cells, counts, entry)
+        (entry.kind, "declared by the schema or the file")
+        if entry.kind
+        else _kind(name, series, cells, counts, entry)
     )
     column = Column(
         name,
@@ -129,6 +130,8 @@ def _kind(
     if counts[parsed].sum() >= needed and not coded and not graded:
         distinct, positions = np.unique(numbers[parsed], return_inverse=True)
         kind, reason = _number_kind(name, distinct, np.bincount(positions, counts[parsed]), entry)
+        if kind in ("constant", *LEVEL_KINDS) and (present & ~parsed).any():
+            return "continuous", "numbers, and a few stray words"
         censored = any(spelling.as_number(cell) is None for cell in cells[parsed])
         return ("continuous", "numbers, some beyond a limit") if censored else (kind, reason)
     return _label_kind(name, cells, counts)
@@ -188,8 +191,8 @@ def _levels(
     """The levels in order, each in the spelling that the column uses most."""
     if max(len(cells), len(entry.levels or ())) > MAX_LEVELS:
         raise ReknitError(
-            f"Column {column.name!r} has more than {MAX_LEVELS:,} levels, the limit. Group them, or "
-            'declare kind = "identifier" for it in a schema.'
+            f"Column {column.name!r} has more than {MAX_LEVELS:,} levels, the limit. Group "
+            'them, or declare kind = "identifier" for it in a schema.'
         )
     commonest = [cells[position] for position in np.argsort(counts, kind="stable")]
     exact = {spelling.exact_key(cell): spelling.as_level(cell) for cell in commonest}

@@ -71,7 +71,7 @@ class Plan:
         return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
 
     def _independent(self, frame: pd.DataFrame) -> Mask:
-        """One row of each patient: further rows repeat a patient's gaps, and are no new evidence."""
+        """One row of each patient: further rows repeat their gaps, and are no new evidence."""
         if not self.group:
             return np.ones(len(frame), dtype=bool)
         return np.isin(np.arange(len(frame)), first_rows(number_patients(frame, [self.group])))

@@ -11,14 +11,18 @@ import numpy as np
 Level = str | int | float | bool
 
 _SPREADSHEET_ERROR = r"#(?:[^\W\d_][\w/ ]*[!?]|N/[ADV]|NV|#+)|Err:\d+"
-_LABEL_GAP = re.compile(rf"|NA|(?i:n/a|nan|null|<na>)|\.|\?+|{_SPREADSHEET_ERROR}")
-_NUMBER_GAP = re.compile(r"(?i:na|n\.a\.?|none|nat|missing|unknown)|[-\u2013\u2014]+")
+_LABEL_GAP = re.compile(rf"|NA|(?i:n/a|nan|null|<na>)|\.|\\N|\?+|{_SPREADSHEET_ERROR}")
+_PACKAGE_GAP = r"\.[A-Za-z_]|0000-00-00(?: 00:00:00)?"  # as Stata, SAS and MySQL export them
+_NUMBER_GAP = re.compile(
+    rf"(?i:na|n\.a\.?|none|nat|missing|unknown)|[-\u2013\u2014]+|{_PACKAGE_GAP}"
+)
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)", re.ASCII)
 _CENSORING = re.compile(r"^(?:[<>]=?|[\u2264\u2265])\s*")
 _PADDED = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
 _ISO_TIME = re.compile(r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d)?")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
+_FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
@@ -80,6 +84,7 @@ def exact_key(cell: object) -> str:
 def loose_key(cell: object) -> str:
     """`exact_key` without typography or letter case, except in genotypes: `Aa` is not `aa`."""
     key = unicodedata.normalize("NFKC", exact_key(cell)).translate(_TYPOGRAPHY)
+    key = _FULL_STOP.sub("", key)
     return key if _GENOTYPE.fullmatch(key.casefold()) else key.casefold()
 
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from reknit.arrays import Floats
 from reknit.imputers.engine.encoding import Encoding
-from reknit.imputers.engine.predicting import Calibration, chunks, distributions, run
-from reknit.imputers.engine.tilt import Tilt
+from reknit.imputers.engine.predicting import Calibration, chunks, run
+from reknit.imputers.engine.tilt import DrawnTilt
 from reknit.imputers.methods.base import Draw
 from reknit.networks.table_network import Masks, TableNetwork
 
@@ -36,8 +36,7 @@ def schedule_rounds(wanted: Tensor, priority: Tensor, stage: Tensor) -> Tensor:
 def draw_gaps(
     member: TableNetwork,
     encoding: Encoding,
-    tilt: Tilt,
-    coefficients: Tensor,
+    tilt: DrawnTilt,
     calibration: Calibration,
     priority: Tensor,
     codes: Floats,
@@ -64,8 +63,8 @@ def draw_gaps(
             outputs = run(
                 member, rows[own], Masks.apart(visible[own], ~known[own] & ~chosen), chosen
             )
-            for cells in distributions(outputs, encoding, calibration):
-                probabilities = tilt.apply(coefficients, member, encoding, outputs.guess, cells)
+            for cells in tilt.distributions(outputs, member, encoding, calibration):
+                probabilities = cells.probabilities
                 for place, factors in odds.items():
                     if (shifted := cells.place == place).any():
                         probabilities[shifted] *= factors

@@ -61,7 +61,7 @@ def run(network: TableNetwork, rows: Tensor, masks: Masks, chosen: Tensor) -> Ou
 
 
 def distributions(
-    outputs: Outputs, encoding: Encoding, calibration: Calibration
+    outputs: Outputs, encoding: Encoding, calibration: Calibration, stretch: Tensor | float = 1
 ) -> Sequence[Predicted]:
     """The ordered cells' distributions, and the nominal cells'."""
 
@@ -71,7 +71,10 @@ def distributions(
 
     dtype, (row, column) = outputs.guess.dtype, outputs.cells.ordered
     logits, location, log_scale = outputs.mixtures
-    mean, width = (logits.softmax(0) * location).sum(0), calibration.width.to(dtype)[column]
+    mean, width = (
+        (logits.softmax(0) * location).sum(0),
+        calibration.width.to(dtype)[column] * stretch,
+    )
     stretched = torch.stack([logits, mean + (location - mean) * width, log_scale + width.log()])
     masses = mixture.bin_probabilities(
         stretched, encoding.ordered.cuts.to(dtype).index_select(0, column)

@@ -15,7 +15,8 @@ from reknit.imputers.engine.fitting import Data, fit_network
 from reknit.imputers.engine.predicting import Calibration, chunks, distributions, run
 from reknit.imputers.engine.sizing import recipe_for
 from reknit.imputers.engine.summary import summarise_cells
-from reknit.imputers.engine.tilt import Tilt, fit_tilt
+from reknit.imputers.engine.tilt import Posterior, Terms, Tilt
+from reknit.imputers.engine.tilt_fitting import fit_tilt
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
 from reknit.networks.shared_trunk import SharedTrunk, Structure
 from reknit.networks.table_network import DenseTrunk, Masks, Shape, TableNetwork
@@ -40,7 +41,7 @@ class Auto(Method):
         # Shuffled, so that any leading rows are a fair sample.
         sample = rng.permutation(len(codes))[: min(MOST_ROWS, max(1000, MOST_CELLS // len(bins)))]
         codes, scored = codes[sample], _worth_predicting(codes, task, patients)[sample]
-        recipe = recipe_for(*codes.shape, len(task.repeats.columns) if task.repeats else 0)
+        recipe = recipe_for(len(codes), len(bins), len(task.repeats.columns) if task.repeats else 0)
         rows, known = encoding.rows(codes)
         holder = np.where(scored, rng.random(codes.shape) // recipe.held_out, -1).astype(np.int8)
         scored_cells, holders = (
@@ -72,12 +73,9 @@ class Auto(Method):
 
     def draw(self, codes: Floats, draw: Draw) -> Floats:
         seed = np.random.SeedSequence([self.task.seed, draw.number]).generate_state(1)[0]
-        coefficients = self.tilt.draw(torch.Generator().manual_seed(int(seed)))
+        tilt = self.tilt.draw(torch.Generator().manual_seed(int(seed)))
         member = self.network.member(draw.number % self.network.shape.n_members)
-        calibration = self.calibration._replace(width=self.calibration.width * self.tilt.narrowing)
-        return draw_gaps(
-            member, self.encoding, self.tilt, coefficients, calibration, self.priority, codes, draw
-        )
+        return draw_gaps(member, self.encoding, tilt, self.calibration, self.priority, codes, draw)
 
     def state(self) -> dict[str, Any]:
         def arrays(parts: Any) -> dict[str, Any]:
@@ -88,7 +86,7 @@ class Auto(Method):
             "shape": asdict(self.network.shape),
             "weights": weights_of(self.network),
             "calibration": arrays(self.calibration),
-            "tilt": arrays(self.tilt),
+            **{name: arrays(part) for name, part in self.tilt._asdict().items()},
             "priority": self.priority.numpy(),
         }
 
@@ -102,7 +100,9 @@ class Auto(Method):
         self.network = load_weights(
             self._build(shape, torch.Generator()), state["weights"]
         ).double()
-        self.calibration, self.tilt = Calibration(**tensors("calibration")), Tilt(**tensors("tilt"))
+        self.calibration = Calibration(**tensors("calibration"))
+        models = (Posterior(**tensors(name)) for name in ("centre", "spread"))
+        self.tilt = Tilt(Terms(**tensors("terms")), *models)
         self.priority = torch.tensor(state["priority"])
 
     def _build(self, shape: Shape, generator: torch.Generator) -> TableNetwork:

@@ -60,7 +60,7 @@ class Draw:
 
 
 class Method(ABC):
-    """A way to propose values for gaps. The constructor takes settings only, each with a default."""
+    """A way to propose values for gaps. The constructor takes only settings with defaults."""
 
     name: ClassVar[str]
     task: Task
@@ -107,5 +107,5 @@ class Method(ABC):
 
     def lacks(self, what: str) -> ReknitError:
         return ReknitError(
-            f"The method {self.name!r} gives best guesses only, and no {what}. Use 'auto' or 'mice'."
+            f"The method {self.name!r} gives best guesses, but no {what}. Use 'auto' or 'mice'."
         )

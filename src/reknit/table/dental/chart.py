@@ -117,8 +117,9 @@ class Chart:
         ):
             if faulty.any():
                 raise ReknitError(
-                    f"Row {faulty.argmax() + 1} of this periodontal chart {problem}. Correct it, or "
-                    "under [chart] in a schema set `visit`, `site` or `site_order`, or enabled = false."
+                    f"Row {faulty.argmax() + 1} of this periodontal chart {problem}. Correct it, "
+                    "or under [chart] in a schema set `visit`, `site` or `site_order`, or "
+                    "enabled = false."
                 )
         return rows
 

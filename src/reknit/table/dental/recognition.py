@@ -68,7 +68,8 @@ def _check_declared(frame: pd.DataFrame, declared: ChartSchema) -> None:
     for meaning in (declared.measurements or {}).values():
         if meaning not in names.MEASUREMENTS:
             raise ReknitError(
-                f"[chart] has an unknown measurement {meaning!r}. {nearest(meaning, names.MEASUREMENTS)}"
+                f"[chart] has an unknown measurement {meaning!r}. "
+                + nearest(meaning, names.MEASUREMENTS)
             )
     for alias in (declared.names or {}).values():
         if not isinstance(alias, str) or not names.read_name(alias, declared.measurements or {}):

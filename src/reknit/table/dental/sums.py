@@ -31,7 +31,8 @@ def find_sums(chart: Chart, codes: Mapping[str, Floats]) -> list[tuple[str, str,
 
 
 def sum_constraint(attachment: str, depth: str, recession: str, sign: int) -> str:
-    return f"{quote_name(attachment)} == {quote_name(depth)} {'+' if sign > 0 else '-'} {quote_name(recession)}"
+    operator = "+" if sign > 0 else "-"
+    return f"{quote_name(attachment)} == {quote_name(depth)} {operator} {quote_name(recession)}"
 
 
 def keep_sums(

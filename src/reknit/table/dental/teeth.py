@@ -78,7 +78,7 @@ def choose_numbering(labels: Collection[str], declared: str | None) -> str | Non
     if len(fitting) > 1:
         raise ReknitError(
             "This looks like a periodontal chart, but its tooth numbers are valid in both the "
-            'Universal and the FDI numbering. Under [chart] in a schema, set numbering = "universal" '
-            'or "fdi", or enabled = false if it is no chart.'
+            "Universal and the FDI numbering. Under [chart] in a schema, set "
+            'numbering = "universal" or "fdi", or enabled = false if it is no chart.'
         )
     return fitting[0] if fitting else None
