@@ -113,6 +113,16 @@ def test_mice_draws_from_all_donors_that_tie():
     assert drawn.nunique() > 100  # five donors for each sex would give ten
 
 
+def test_mice_spreads_the_draws_of_close_columns_that_are_missing_together():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    table = pd.DataFrame({"x": x, "twin": x + rng.normal(0, 0.02, 600), "z": rng.normal(size=600)})
+    table.loc[300:, ["x", "twin"]] = np.nan
+    drawn = reknit.Imputer("mice").fit(table).sample(table, m=1)[0][300:]
+    assert drawn.x.std() == pytest.approx(1, abs=0.25)
+    assert drawn.x.corr(drawn.twin) > 0.95
+
+
 def test_mice_shifts_the_odds_of_a_label():
     table = pd.DataFrame({"smoker": ["no", "yes", None, None] * 1000})
     imputer = reknit.Imputer("mice").fit(table)

@@ -105,7 +105,7 @@ def test_gives_draws_and_intervals_or_says_that_it_cannot(name):
     imputer = fitted(name)
     if name not in UNCERTAIN:
         for ask in (imputer.sample, imputer.interval):
-            with pytest.raises(reknit.ReknitError, match="best guesses only"):
+            with pytest.raises(reknit.ReknitError, match="best guesses, but no"):
                 ask(NEW)
         return
     draws = imputer.sample(NEW, m=3)

@@ -1,6 +1,6 @@
 """Multiple imputation by chained equations (van Buuren and Groothuis-Oudshoorn 2011)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -70,9 +70,7 @@ class Mice(Method):
         rng = np.random.default_rng([self.task.seed, number])
         chain, models = Chain(self.features, self.codes), {}
         n_gaps, order = chain.gaps.sum(0), chain.order()
-        for position in order:
-            known = self.codes[~chain.gaps[:, position], position]
-            chain.put(position, rng.choice(known, n_gaps[position]))
+        self._start(chain, order, rng.random(self.codes.shape))
         gappy = [position for position in order if n_gaps[position]]
         for position in gappy * (self.n_cycles - 1) + order:
             model = draw_conditional(self.task.columns[position], chain.examples(position), rng)
@@ -81,6 +79,13 @@ class Mice(Method):
                 chain.put(position, model.draw(chain.gap_rows(position), uniform))
             models[position] = model
         return {position: models[position] for position in order}
+
+    def _start(self, chain: Chain, positions: Iterable[int], uniform: Floats) -> None:
+        """Put random known values in the gaps. From their means, close columns barely move."""
+        for position in positions:
+            known = self.codes[~np.isnan(self.codes[:, position]), position]
+            shares = uniform[chain.gaps[:, position], position]
+            chain.put(position, known[(shares * len(known)).astype(int)])
 
     def _cycle(
         self,
@@ -92,8 +97,12 @@ class Mice(Method):
     ) -> Chain:
         """Draw gaps given fixed models. A row's random numbers follow from its key."""
         chain = Chain(self.features, codes)
-        for cycle in range(self.n_cycles):
-            uniform = cell_uniforms([self.task.seed, number, cycle], keys, codes.shape[1])
+        uniforms = (
+            cell_uniforms([self.task.seed, number, cycle], keys, codes.shape[1])
+            for cycle in range(self.n_cycles + 1)
+        )
+        self._start(chain, models, next(uniforms))
+        for uniform in uniforms:
             for position, model in models.items():
                 if (rows := chain.gaps[:, position]).any():
                     inputs, shifts = chain.gap_rows(position), log_odds.get(position)
@@ -117,5 +126,5 @@ def _describe(
     donors = [(model, inputs) for model, inputs in given if isinstance(model, Donors)]
     near = np.hstack([model.pick(inputs, shares) for model, inputs in donors])
     wide = np.hstack([model.pick(inputs, shares, count) for model, inputs in donors])
-    low, high = np.quantile(wide, tails, axis=1)
+    low, high = np.quantile(wide, tails, axis=1, method="weibull")  # its coverage is unbiased
     return near.mean(1), np.nan, low, high
