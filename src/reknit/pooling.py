@@ -48,7 +48,8 @@ def pool(
     if len(listed) < 2:
         raise ReknitError(ONE_TABLE)
     if variances is None:
-        listed, variances, degrees = zip(*map(_read_result, listed), strict=True)  # type: ignore[assignment]
+        results = map(_read_result, listed)
+        listed, variances, degrees = map(list, zip(*results, strict=True))
         df_complete = min(degrees) if df_complete is None else df_complete
     df_complete = np.inf if df_complete is None else df_complete
     if not isinstance(df_complete, Real) or not df_complete > 0:

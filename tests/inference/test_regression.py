@@ -174,6 +174,12 @@ def test_a_level_that_one_imputation_lacks_is_not_pooled_against_another_referen
         pool_regression(stack, MODEL)
 
 
+def test_an_outcome_of_two_values_is_logistic_unless_another_family_is_named(stack):
+    fitted = pool_regression(stack, "died ~ age")
+    assert (fitted.family, fitted.outcome) == ("logistic", "died = 1")
+    assert pool_regression(stack, "died ~ age", "linear").ratio is None
+
+
 def test_label_outcomes_and_events_in_any_coding(stack):
     expected = estimates(stack, "smoker ~ age")
     assert estimates(stack, "I(smoker == 'no') ~ age") == pytest.approx(-np.array(expected))

@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 
 
 def read_outcome(node: ast.expr, variables: Variables, family: str | None) -> Outcome:
-    """With no `family`, Surv() means Cox, labels mean logistic, and numbers mean linear."""
+    """With no `family`, Surv() means Cox, labels or two values logistic, and numbers linear."""
     if family is not None:
         family = _OTHER_NAMES.get(family.lower(), family.lower())
         if family not in RATIOS:
@@ -51,7 +51,7 @@ def read_outcome(node: ast.expr, variables: Variables, family: str | None) -> Ou
     levels = _levels(factor)
     if len(levels) < 2:
         raise ReknitError(f"The outcome {name!r} does not vary. Choose another.")
-    labelled = isinstance(factor, pd.Categorical) or isinstance(node, ast.Compare | ast.BoolOp)
+    labelled = isinstance(factor, pd.Categorical) or len(levels) == 2
     family = family or ("logistic" if labelled else "linear")
     if family == "logistic":
         if len(levels) > 2:

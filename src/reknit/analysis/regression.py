@@ -103,7 +103,7 @@ def pool_regression(
     counts = [int(design.complete[rows].sum()) for rows in imputations.blocks]
     notes = [
         *_rows_left_out(imputations, variables, counts),
-        *_cautions(table, fits, design, group),
+        *_cautions(table, fits, group),
         *([] if group else _ungrouped(imputations, variables)),
     ]
     outcome, span = design.outcome, (min(counts), max(counts))
@@ -134,13 +134,13 @@ def _rows_left_out(imputations: Imputations, variables: Variables, counts: list[
     ]
 
 
-def _cautions(table: pd.DataFrame, fits: list[Fit], design: Design, group: str | None) -> list[str]:
+def _cautions(table: pd.DataFrame, fits: list[Fit], group: str | None) -> list[str]:
     notes, worst = [], table.iloc[int(table["m_needed"].argmax())]
     if (needed := int(worst["m_needed"])) > len(fits):
         notes.append(
             f"{len(fits)} imputations are too few: {worst['fmi']:.1%} of the information on "
             f"{worst.name!r} is missing, so another seed would move its interval. Draw at least "
-            f"{needed}, as with --imputations {math.ceil(needed / 10) * 10}."
+            f"{needed}, as with `reknit impute --imputations {math.ceil(needed / 10) * 10}`."
         )
     if all(one.estimates.equals(fits[0].estimates) for one in fits):
         notes.append(
@@ -153,9 +153,6 @@ def _cautions(table: pd.DataFrame, fits: list[Fit], design: Design, group: str |
             f"The counts vary {dispersion:.1f} times as much as Poisson regression assumes, so "
             "these intervals are too narrow. Use the family quasipoisson."
         )
-    values = design.outcome.values[design.complete]
-    if design.outcome.family == "linear" and len(np.unique(values)) == 2:
-        notes.append("The outcome has two values. For odds ratios, use the family logistic.")
     return notes
 
 
@@ -165,6 +162,6 @@ def _ungrouped(imputations: Imputations, variables: Variables) -> list[str]:
         if keys.duplicated().any() and variables.describe(name, keys).kind == "identifier":
             return [
                 f"Rows share values of {name!r}, but were taken to be independent, so intervals "
-                f"may be too narrow. If it names the patient, give it as the group (--group)."
+                "may be too narrow. If it names the patient, give it as the group (--group)."
             ]
     return []

@@ -38,7 +38,7 @@ def draw(result: "TippingPoint") -> Figure:
     measure = (ratio or "coefficient").replace("_", " ").capitalize()
     axes.set_xlabel(fill(f"Delta, {result.shift}", 80), parse_math=False)
     axes.set_ylabel(fill(f"{measure} of {result.term}", 45), parse_math=False)
-    axes.set_title(fill(result.summary(), 85), loc="left", fontsize=10, parse_math=False)
+    axes.set_title(fill(result.summary(), 70), loc="left", fontsize=10, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=6, frameon=False, fontsize=8)
     return figure

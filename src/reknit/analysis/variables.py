@@ -103,14 +103,15 @@ class Variables:
 
     def labels(self, node: ast.expr) -> pd.Categorical:
         if isinstance(node, ast.Name) and (column := self._read(node)[0]).is_label:
-            positions, levels = np.nan_to_num(self._read(node)[1], nan=-1), list(column.levels)
+            positions = np.nan_to_num(self._read(node)[1], nan=-1).astype(int)
+            levels = list(column.levels)
         else:
-            positions, distinct = pd.factorize(self.numbers(node), sort=True)  # type: ignore[assignment]
+            positions, distinct = pd.factorize(self.numbers(node), sort=True)
             if len(distinct) > MAX_COEFFICIENTS:
                 raise too_large()
             levels = list(distinct)
         names = [cells.number_text(one) if isinstance(one, float) else str(one) for one in levels]
-        return pd.Categorical.from_codes(positions.astype(int), pd.Index(names, dtype=object))
+        return pd.Categorical.from_codes(positions, pd.Index(names, dtype=object))
 
     def with_value_labels(self, node: ast.expr, factor: Factor) -> Factor:
         """Name the codes of a column from SPSS or Stata by their labels."""

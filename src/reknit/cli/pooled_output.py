@@ -26,7 +26,7 @@ Family = Annotated[
     typer.Option(
         metavar="NAME",
         help="linear, logistic, poisson, quasipoisson or cox.",
-        show_default="linear for numbers, logistic for labels, cox for Surv",
+        show_default="logistic for two values, cox for Surv, else linear",
     ),
 ]
 Level = Annotated[float, typer.Option(help="The confidence level.")]
@@ -66,11 +66,11 @@ def show_pooled(fitted: "PooledRegression", table: "pd.DataFrame", level: float)
     ends = [f"{ratio}_low", f"{ratio}_high"] if ratio else ["low", "high"]
     columns = {
         str(table.index.name): [key if isinstance(key, str) else f"{key:g}" for key in table.index],
-        "estimate": table["estimate"].map(_number),
-        "std. error": table["std_error"].map(_number),
-        **({ratio.replace("_", " "): table[ratio].map(_number)} if ratio else {}),
+        "estimate": table["estimate"].map(four_digits),
+        "std. error": table["std_error"].map(four_digits),
+        **({ratio.replace("_", " "): table[ratio].map(four_digits)} if ratio else {}),
         f"{100 * level:g}% interval": [
-            f"{_number(low)} to {_number(high)}" for low, high in table[ends].to_numpy()
+            f"{four_digits(low)} to {four_digits(high)}" for low, high in table[ends].to_numpy()
         ],
         "p": [f"{p:.4f}" if p >= 0.0001 else "<0.0001" for p in table["p"]],
         "df": table["df"].map("{:.1f}".format),
@@ -89,5 +89,5 @@ def show_pooled(fitted: "PooledRegression", table: "pd.DataFrame", level: float)
         say(note)
 
 
-def _number(value: float) -> str:
+def four_digits(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"
