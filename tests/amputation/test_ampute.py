@@ -284,6 +284,16 @@ def test_the_command_writes_the_gaps_and_prints_both_rates(run, tmp_path, option
     pd.testing.assert_frame_equal(written.fillna(clinic()), clinic(), check_dtype=False)
 
 
+@pytest.mark.parametrize(
+    ("option", "message"), [("--pattern=wart", "Did you mean 'ward'"), ("--seed=-1", "seed")]
+)
+def test_the_command_explains_mistakes(run, tmp_path, option, message):
+    clinic().to_csv(tmp_path / "in.csv", index=False)
+    status, output = run("ampute", tmp_path / "in.csv", "-o", tmp_path / "out.csv", option)
+    assert status != 0
+    assert message in output
+
+
 def test_the_command_does_not_overwrite_its_input(run, tmp_path):
     clinic().to_csv(tmp_path / "in.csv", index=False)
     assert run("ampute", tmp_path / "in.csv", "-o", tmp_path / "in.csv")[0] == 1

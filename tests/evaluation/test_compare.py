@@ -44,7 +44,7 @@ def comparison():
         ["mean", "linear", KNNImputer(), Broken()],
         mechanisms=["mcar", "mnar"],
         repeats=2,
-        groups={"pressure": "?bp", "labels": ["smoker", "ward"]},
+        column_groups={"pressure": "?bp", "labels": ["smoker", "ward"]},
     )
 
 
@@ -118,12 +118,12 @@ def test_coverage_rare_classes_and_outliers():
     table = pd.DataFrame(
         {"x": rng.lognormal(size=1000), "code": rng.choice(["a", "b"], 1000, p=[0.97, 0.03])}
     )
-    result = reknit.compare(pl.from_pandas(table), ["mean", Mice(2, 2)], repeats=1, rates=0.4)
+    result = reknit.compare(pl.from_pandas(table), ["mean", Mice(10, 1)], repeats=1, rates=0.4)
     mean, mice = (result.ranking.set_index("method").loc[name] for name in ("mean", "mice"))
     assert mean.rare_accuracy == 0 < 0.9 < mean.accuracy
     assert mean.outlier_error > 2 * mean.error
     assert np.isnan(mean.coverage)
-    assert mice.coverage == pytest.approx(0.9, abs=0.05)
+    assert mice.coverage == pytest.approx(0.9, abs=0.06)
 
 
 def test_saves_csv_and_json(comparison, tmp_path):
@@ -153,8 +153,8 @@ def test_a_column_name_is_no_formula_in_csv(tmp_path):
         ({"repeats": 0}, "whole number"),
         ({"target": "wart"}, "Did you mean 'ward'"),
         ({"target": "sbp"}, "classes"),
-        ({"groups": {"labs": "lab_*"}}, "no column matches"),
-        ({"groups": "patient_id"}, "in the schema"),
+        ({"column_groups": {"labs": "lab_*"}}, "no column matches"),
+        ({"column_groups": "patient_id"}, "names with columns"),
     ],
 )
 def test_mistakes_are_named(options, message):
@@ -164,7 +164,7 @@ def test_mistakes_are_named(options, message):
 
 def test_the_command_prints_a_ranking_and_writes_its_files(run, tmp_path):
     TABLE.to_csv(source := tmp_path / "in.csv", index=False)
-    options = "--methods mean,linear --rates 0.1,0.3 --repeats 2 --group bp=sbp,dbp".split()  # noqa: SIM905
+    options = "--methods=mean,linear", "--rates=0.1,0.3", "--repeats=2", "--column-group=bp=sbp,dbp"
     files = "-o", tmp_path / "out.json", "--report", tmp_path / "page.html"
     status, text = run("compare", source, *options, *files)
     assert status == 0

@@ -21,6 +21,7 @@ from reknit.table.frames import Table, as_frame
 from reknit.table.schema import SchemaLike
 
 MECHANISMS = ("mcar", "mar", "mnar")
+NAMED_PATTERNS = ("observed", *PROTOCOLS)
 
 Patterns = str | Iterable[Any] | None
 Seed = int | np.random.Generator | None
@@ -129,7 +130,7 @@ def choose_cells(
     if freq is not None and (patterns is None or isinstance(patterns, str)):
         raise ReknitError("`freq` goes with a list of patterns. List them, or leave it out.")
     if isinstance(patterns, str):
-        patterns = _one_of("pattern", patterns, ["observed", *PROTOCOLS])
+        patterns = _one_of("pattern", patterns, NAMED_PATTERNS)
     grid, rng = Grid.read(table, schema), np.random.default_rng(random_state)
     scope = grid.fillable if columns is None else grid.select(columns)
     given = None if weights is None else read_weights(grid, weights)

@@ -6,7 +6,7 @@ import typer
 
 from reknit.cli import reading
 from reknit.cli.common import Output, SchemaFile, Seed, Source, check_outputs, say
-from reknit.errors import ReknitError, listing
+from reknit.errors import ReknitError, listing, nearest
 
 
 def _list(help: str, *names: str) -> Any:
@@ -49,6 +49,7 @@ def command(
     """Hide known cells under a chosen mechanism, to test how well they can be filled."""
     from reknit.amputation import blank, choose_cells
     from reknit.files import read, write
+    from reknit.imputers.settings import resolve_seed
 
     check_outputs([output], [source, schema])
     table = read(
@@ -60,22 +61,18 @@ def command(
         sheet=sheet,
         header_row=header_row,
     )
-    named = pattern is not None and len(pattern) == 1 and "," not in pattern[0]
-    patterns: Any = pattern and [_split(one) for one in pattern]
-    if named and patterns[0][0] not in table.columns:
-        patterns = patterns[0][0]
     chosen = choose_cells(
         table,
         rate,
         mechanism,
         by=by,
-        patterns=patterns,
+        patterns=_patterns(pattern, list(table.columns)) if pattern else None,
         freq=None if freq is None else [_number(share) for share in _split(freq)],
         weights=[_weights(one) for one in weights] if weights else None,
         shape=shape,
         columns=None if columns is None else _split(columns),
         schema=reading.load_schema(schema, table),
-        random_state=seed,
+        random_state=resolve_seed(seed),
     )
     write(blank(table, chosen.hidden), output)
     say(
@@ -88,6 +85,19 @@ def command(
 
 def _split(text: str) -> list[str]:
     return [part.strip() for part in text.split(",")]
+
+
+def _patterns(options: list[str], columns: list[str]) -> str | list[list[str]]:
+    """A lone word that is no column must name a set of patterns."""
+    from reknit.amputation.choice import NAMED_PATTERNS
+
+    match lists := [_split(option) for option in options]:
+        case [[word]] if word not in columns:
+            if word.lower() not in NAMED_PATTERNS:
+                hint = nearest(word, [*NAMED_PATTERNS, *columns])
+                raise ReknitError(f"{word!r} is neither a column nor a pattern's name. {hint}")
+            return word
+    return lists
 
 
 def _weights(text: str) -> dict[str, float]:

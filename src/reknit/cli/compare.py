@@ -1,6 +1,7 @@
 """`reknit compare`: rank methods on the user's own table."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,22 +10,24 @@ import typer
 from reknit import progress
 from reknit.cli import reading
 from reknit.cli.common import ReportFile, SchemaFile, Seed, Source, check_outputs, say, show_table
+from reknit.cli.pooled_output import four_digits
 from reknit.errors import ReknitError
 
 if TYPE_CHECKING:
     from reknit.evaluation.comparison import Comparison
 
 Several = list[str] | None
-SHOWN = {
-    "error": "{:.3f}",
-    "spread": "±{:.3f}",
-    "behind": "{:+.1%}",
-    "mae": "{:.4g}",
-    "rmse": "{:.4g}",
-    "accuracy": "{:.3f}",
-    "kappa": "{:.2f}",
-    "coverage": "{:.2f}",
-    "seconds": "{:.1f}",
+SHOWN: dict[str, Callable[[float], str]] = {
+    "error": "{:.3f}".format,
+    "spread": "±{:.3f}".format,
+    "behind": "{:+.1%}".format,
+    "mae": four_digits,
+    "rmse": four_digits,
+    "accuracy": "{:.3f}".format,
+    "kappa": "{:z.2f}".format,
+    "coverage": "{:.2f}".format,
+    "seconds": "{:.1f}".format,
+    "classifier_after": "{:.3f}".format,
 }
 
 
@@ -54,7 +57,7 @@ def command(
     target: Annotated[
         str | None, typer.Option(help="A label to classify before and after filling.")
     ] = None,
-    group: Annotated[
+    column_group: Annotated[
         Several, typer.Option(metavar="NAME=COLUMNS", help="Score together, as in 'depth=pd_*'.")
     ] = None,
     columns: Annotated[Several, typer.Option(help="Hide cells in these columns only.")] = None,
@@ -99,14 +102,14 @@ def command(
             repeats=repeats,
             split=split,
             target=target,
-            groups=_groups(group) if group else None,
+            column_groups=_groups(column_group) if column_group else None,
             columns=_listed(columns) or None,
             patterns=patterns,
             schema=declared,
             rounding=rounding,
             random_state=seed,
         )
-    _show(comparison, by_group=bool(group))
+    _show(comparison, by_group=bool(column_group))
     if comparison.ranking.empty:
         raise ReknitError("Every method failed. See the causes above.")
     if output:
@@ -142,11 +145,10 @@ def _show(comparison: "Comparison", by_group: bool) -> None:
     for note in comparison.notes:
         say(note)
     if len(ranking):
-        formats = SHOWN | {"classifier_after": "{:.3f}"}
-        shown = [name for name in formats if name in ranking]
+        shown = [name for name in SHOWN if name in ranking]
         rows = [
             [row["rank"], row["method"]]
-            + ["" if math.isnan(row[name]) else formats[name].format(row[name]) for name in shown]
+            + ["" if math.isnan(row[name]) else SHOWN[name](row[name]) for name in shown]
             for row in ranking.to_dict("records")
         ]
         headers = ["", "method", *(name.removesuffix("_after") for name in shown)]
@@ -155,6 +157,7 @@ def _show(comparison: "Comparison", by_group: bool) -> None:
         say("\nerror: the mean over columns of RMSE / SD, or of the share of wrong labels.")
         if "spread" in ranking:
             say("spread: its standard deviation over the repeats.")
+        say("mae and rmse mix the columns' own units, so those with large values dominate.")
         if "classifier_after" in ranking:
             first = ranking.iloc[0]
             say(
@@ -164,8 +167,10 @@ def _show(comparison: "Comparison", by_group: bool) -> None:
         if ranking["unfilled"].any():
             say("Hidden cells that were left empty count as filled with the mean or mode.")
     if by_group and len(ranking):
-        errors = comparison.by_group.pivot_table("error", "method", "group", sort=False).round(3)
+        errors = comparison.by_group.pivot_table("error", "method", "group", sort=False)
+        errors = errors.reindex(ranking["method"])
+        cells = errors.map("{:.3f}".format, na_action="ignore").fillna("").itertuples()
         say("\nError by group:")
-        show_table(["method", *errors.columns], errors.itertuples(), range(1, errors.shape[1] + 1))
+        show_table(["method", *errors.columns], cells, range(1, errors.shape[1] + 1))
     for (method, message), trials in comparison.failures.groupby(["method", "message"], sort=False):
         say(f"{method} failed in {len(trials)} trial(s). {message}")

@@ -44,7 +44,7 @@ def compare(
     repeats: int = 3,
     split: float | bool | None = None,
     target: str | None = None,
-    groups: Groups | None = None,
+    column_groups: Groups | None = None,
     columns: Iterable[str] | None = None,
     patterns: Patterns = None,
     schema: SchemaLike = None,
@@ -64,7 +64,7 @@ def compare(
         and fits on the others. With `group` in the schema, whole patients are set aside.
     target
         A label to predict before and after filling. It is neither hidden nor shown to a method.
-    groups
+    column_groups
         Columns to score together, such as `{"depth": "pd_*"}`. By default, those of one kind.
     columns, patterns
         Where gaps may fall, as in `reknit.ampute`.
@@ -77,10 +77,10 @@ def compare(
         raise ReknitError(f"The target {target!r} is no column. {nearest(target, frame.columns)}")
     declared = withholding(as_schema(schema), target)
     truth = Truth(frame, Plan.infer(frame, declared))
-    members, notes = resolve_groups(groups, truth.plan), design.describe(truth)
+    members, notes = resolve_groups(column_groups, truth.plan), design.describe(truth)
     if methods is None and frame.size > MOST_CELLS_FOR_SLOW:
         methods = USUAL_METHODS
-        notes.append(f"Left out {listing(SLOW_METHODS)}, slow at this size. Name them to add them.")
+        notes.append(f"The slow methods {listing(SLOW_METHODS)} were left out at this size.")
     named = name_methods((*USUAL_METHODS, *SLOW_METHODS) if methods is None else methods)
 
     scores, by_column, by_group, failures = (list[Row]() for _ in range(4))

@@ -71,16 +71,22 @@ class Design:
             yield {"mechanism": mechanism, "rate": rate, "repeat": repeat}, trial
 
     def describe(self, truth: Truth) -> list[str]:
-        rates = ", ".join(f"{100 * rate:g}%" for rate in self.rates)
+        """In the past tense, since a report quotes these sentences for a manuscript."""
+        rates = _in_words([f"{100 * rate:g}%" for rate in self.rates])
+        mechanisms = _in_words([mechanism.upper() for mechanism in self.mechanisms])
         unit = "patients" if truth.plan.group else "rows"
         return [
-            f"{len(truth.frame):,} rows and {truth.frame.shape[1]:,} columns. Hid {rates} of the "
-            f"known cells under {', '.join(self.mechanisms).upper()}, with {self.repeats} "
+            f"The table had {len(truth.frame):,} rows and {truth.frame.shape[1]:,} columns. We hid "
+            f"{rates} of the known cells under {mechanisms}, with {self.repeats} "
             f"repeat{'s' * (self.repeats > 1)} and seed {self.seed}.",
             f"Cells were hidden in {self.split:.0%} of the {unit}; methods were fitted on the rest."
             if self.split
             else "Each method filled the table in place.",
         ]
+
+
+def _in_words(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _distinct(given: Any, what: str) -> tuple[Any, ...]:

@@ -31,7 +31,7 @@ class Foreign(Method):
             ]
             self.fitted.set_params(**dict.fromkeys(unseeded, task.seed))
         # scikit-learn's imputers drop a column that has no value.
-        self.given = ~np.isnan(self.features.encode(codes)).all(0)
+        self.given = np.flatnonzero(~np.isnan(self.features.encode(codes)).all(0))
         self.fitted.fit(self._frame(codes))
 
     def guess(self, codes: Floats) -> Floats:
@@ -57,4 +57,4 @@ class Foreign(Method):
             for column, classes in zip(self.task.columns, self.features.classes, strict=True)
             for name in [f"{column.name}={code:.0f}" for code in classes] or [column.name]
         ]
-        return pd.DataFrame(self.features.encode(codes), columns=names).loc[:, self.given]
+        return pd.DataFrame(self.features.encode(codes), columns=names).take(self.given, axis=1)

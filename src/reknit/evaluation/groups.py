@@ -17,10 +17,7 @@ def resolve_groups(groups: Groups | None, plan: Plan) -> dict[str, set[str]]:
             resolved.setdefault(column.kind, set()).add(column.name)
         return resolved
     if not isinstance(groups, Mapping):
-        raise ReknitError(
-            'Groups map a name to columns, such as {"depth": "pd_*"}. To keep a patient\'s rows '
-            "together, set `group` in the schema."
-        )
+        raise ReknitError('Give column groups as names with columns, such as {"depth": "pd_*"}.')
     for group, patterns in groups.items():
         for pattern in map(str, [patterns] if isinstance(patterns, str) else patterns):
             exact = {pattern} & set(plan.names)

@@ -86,7 +86,7 @@ def _in_levels(own: Answers) -> Answers:
     """With each value as the position of its nearest level."""
     support = np.asarray(own.column.support)
     truth, filled = (np.searchsorted(support, own.column.snap(v)) for v in (own.truth, own.filled))
-    return own._replace(truth=truth * 1.0, filled=filled * 1.0)
+    return own._replace(truth=truth.astype(float), filled=filled.astype(float))
 
 
 def _pooled(

@@ -87,10 +87,13 @@ class Trial:
             answers.append(
                 Answers(
                     column,
-                    *(part[rows, position] for part in (self.true_codes, codes, low, high)),
-                    unusual_cells(column, whole)[self.test_rows][rows],
-                    float(np.nanstd(whole, ddof=1)),
-                    int(unfilled[:, position].sum()),
+                    truth=self.true_codes[rows, position],
+                    filled=codes[rows, position],
+                    low=low[rows, position],
+                    high=high[rows, position],
+                    unusual=unusual_cells(column, whole)[self.test_rows][rows],
+                    sd=float(np.nanstd(whole, ddof=1)),
+                    n_unfilled=int(unfilled[:, position].sum()),
                 )
             )
         return Attempt(answers, codes, seconds)

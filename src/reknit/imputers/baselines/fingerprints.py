@@ -9,4 +9,5 @@ from reknit.arrays import Floats, Ints
 def fingerprints(codes: Floats) -> Ints:
     """A 64-bit hash of each row."""
     canonical = np.where(np.isnan(codes), np.nan, codes + 0.0)  # one NaN and one zero
-    return pd.util.hash_pandas_object(pd.DataFrame(canonical), index=False).to_numpy(np.int64)
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(canonical), index=False)
+    return np.asarray(hashes).view(np.int64)

@@ -1,7 +1,7 @@
 """What the published table autoencoders share: mean-filled rows in, whole rows out."""
 
 from abc import abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from reknit.networks.weights import load_weights, weights_of
 CELLS_AT_ONCE = 50_000
 
 
+@dataclass(eq=False)
 class Reconstruction(Method):
-    """Subclasses are dataclasses, whose fields are their settings."""
+    """A subclass's fields are its settings."""
 
     @abstractmethod
     def _features(self, codes: Floats) -> Features: ...
@@ -46,7 +47,7 @@ class Reconstruction(Method):
 
     def state(self) -> dict[str, Any]:
         return {
-            "settings": asdict(self),  # type: ignore[call-overload]
+            "settings": asdict(self),
             "features": self.features.state(),
             "weights": weights_of(self.network),
         }

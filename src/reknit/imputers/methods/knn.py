@@ -42,7 +42,7 @@ class Knn(Method):
         distances = nan_euclidean_distances(self.features.encode(codes), self.matrix, squared=True)
         distances += TIE_BREAK * np.arange(len(self.donors))
         gaps, filled = np.isnan(codes), np.tile(self.plain, (len(codes), 1))
-        for position in np.flatnonzero(gaps.any(0) & ~np.isnan(self.donors).all(0)):
+        for position in np.flatnonzero(gaps.any(0) & ~np.isnan(self.donors).all(0)).tolist():
             rows = np.flatnonzero(gaps[:, position])
             known = np.flatnonzero(~np.isnan(self.donors[:, position]))
             apart, count = distances[rows].take(known, axis=1), min(self.n_neighbors, len(known))
