@@ -45,7 +45,7 @@ class Findings:
         if show:
             text = table.map(_cell)
             self._printable += [caption, text]
-            rows = [text.columns, ["---"] * text.shape[1], *text.to_numpy()]
+            rows = [list(text.columns), ["---"] * text.shape[1], *text.to_numpy().tolist()]
             self._page.append("\n".join(f"| {' | '.join(map(str, row))} |" for row in rows))
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:

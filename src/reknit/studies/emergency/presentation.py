@@ -33,7 +33,8 @@ def present(
         "rmse",
         errors.join(paper.add_prefix("paper ")).reset_index(),
         "RMSE on hidden cells, with columns scaled to 0..1, by the share of cells hidden. The "
-        "paper's data is private, so compare only the order of the methods.",
+        "paper's data is private, so compare only the order of the methods. Compare within one "
+        "rate, too: each rate hides another mix of easy and hard columns.",
     )
     findings.say(_verdict("The LSTM's published lead", errors, "lstm-dae", list(PAPER)[:-1]))
     findings.say(_verdict("A lead for the default engine", errors, "auto", list(PAPER)))
@@ -42,7 +43,7 @@ def present(
         findings.table(
             "rare_diagnoses",
             _errors(results, "rare diagnoses").reset_index(),
-            f"RMSE in the rarest levels of {diagnosis}, which together hold up to a tenth of cases.",
+            f"RMSE in the rarest levels of {diagnosis}, which hold up to a tenth of all cases.",
         )
     findings.table(
         "outlying_values",
@@ -96,7 +97,8 @@ def _method_figure(errors: pd.DataFrame, paper: pd.DataFrame) -> Figure:
             panel.bar(np.arange(len(row)) + (number - 3.5) / 10, row, 0.1, label=name)
         panel.set_xticks(range(table.shape[1]), table.columns)
         panel.set(title=title, xlabel="Missing rate", ylabel="RMSE")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    handles = panels[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside right center", frameon=False)
     return figure
 
 

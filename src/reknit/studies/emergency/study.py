@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -32,12 +31,11 @@ SHAPES = (
     *((64, 1, 64), (16, 1, 64), (32, 1, 32), (64, 0, 64)),
     *((16, 0, 32), (32, 0, 16), (64, 2, 32), (32, 2, 16)),
 )
-SETTINGS = [
+SETTINGS: list[dict[str, Any]] = [
     {"learning_rate": rate, "batch_size": batch, "n_layers": layers, "n_units": units}
     for (batch, layers, units), rate in product(SHAPES, (0.0001, 0.001, 0.01))
 ]
 TRIAL_STEPS, FULL_STEPS = 500, 5_000
-SOFTMAX_STEPS = 1_000  # its error comes from forcing each row to sum to 1, and not from training
 QUICK_ROWS, QUICK_TRIAL_STEPS, QUICK_FULL_STEPS = 3_000, 150, 1_000
 QUICK_SETTINGS = [SETTINGS[number] for number in (1, 8, 11)]
 
@@ -78,7 +76,8 @@ def run(
                 for setting, loss in zip(settings, losses, strict=True)
             ]
             winner = model(**best, max_steps=full_steps)
-            softmax = replace(winner, output="softmax", max_steps=min(full_steps, SOFTMAX_STEPS))
+            # Its error comes from forcing each row to sum to 1, which more steps cannot mend.
+            softmax = model(**best, output="softmax", max_steps=trial_steps)
             for name, method in ((model.name, winner), (f"{model.name}, softmax", softmax)):
                 results[name, rate] = done.step(f"{name} {rate}", partial(_sit, exam, method, seed))
     for name, (rate, exam) in product((*BASELINES, "auto"), exams.items()):
@@ -90,7 +89,7 @@ def run(
         f"measurements, with {len(exams[RATES[0]].truth):,} complete rows as the test set. Each of "
         f"{len(settings)} settings trained for at most {trial_steps:,} steps. The best on the "
         f"validation rows was trained anew, with early stopping, for at most {full_steps:,} "
-        f"({min(full_steps, SOFTMAX_STEPS):,} with a softmax output)."
+        f"({trial_steps:,} with a softmax output)."
     )
     present(findings, results, pd.DataFrame(searched), cases.diagnosis)
     return findings.finish()

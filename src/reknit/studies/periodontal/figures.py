@@ -20,9 +20,10 @@ def loss_curve(losses: Sequence[float]) -> Figure:
 def distributions(samples: Mapping[str, Floats], label: str) -> Figure:
     figure, (panel,) = new_figure()
     edges = np.histogram_bin_edges(np.concatenate(list(samples.values())), 24).tolist()
-    for number, (name, values) in enumerate(samples.items()):
-        style = {"histtype": "step", "linewidth": 2} if number else {"alpha": 0.4}
-        panel.hist(values, edges, density=True, label=name, **style)  # type: ignore[arg-type]
+    (first, measured), *fills = samples.items()
+    panel.hist(measured, edges, density=True, label=first, color="0.8")
+    for name, values in fills:
+        panel.hist(values, edges, density=True, label=name, histtype="step", linewidth=2)
     panel.set(xlabel=label, ylabel="Density")
     panel.legend(frameon=False)
     return figure

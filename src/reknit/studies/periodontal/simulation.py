@@ -18,10 +18,16 @@ from reknit.studies.periodontal_paper_cohort import (
     periodontal_paper_cohort,
 )
 
-PAPER = dict(
-    zip(("MAE", "RMSE", *MEASUREMENTS), (0.61, 0.74, 0.893, 0.620, 0.971, 0.494), strict=True)
+AUTOENCODER, LIMIT, PAPER = "dae-periodontal", "the limit", "the paper"
+PAPER_OVERALL = pd.DataFrame({"method": [PAPER], "MAE": 0.61, "RMSE": 0.74})
+PAPER_BY_CATEGORY = pd.DataFrame(
+    {
+        "method": PAPER,
+        "category": MEASUREMENTS,
+        "MAE": (0.6971, 0.5005, 0.7926, 0.4646),
+        "RMSE": (0.8931, 0.6200, 0.9710, 0.4943),
+    }
 )
-AUTOENCODER, LIMIT = "dae-periodontal", "the limit"
 SHOWN_COLUMN = "UR1_ProbingDepth"
 # As in the paper, bleeding is scored as a probability.
 BLEEDING = {
@@ -81,13 +87,16 @@ def reproduce(findings: Findings, seeds: Sequence[int]) -> None:
             replicates.append(replicate(seed))
             advance(1)
     cells = pd.concat([own.cells for own in replicates])
-    by_category, by_feature = errors_by(cells, "category"), errors_by(cells, "feature")
-    spread = by_category.pivot_table("RMSE", "method", "category")[list(MEASUREMENTS)]
-    overall = errors_by(cells).join(spread, on="method")
-    paper = pd.DataFrame([{"method": "the paper", **PAPER}])
+    by_feature = errors_by(cells, "feature")
+    by_category = pd.concat([PAPER_BY_CATEGORY, errors_by(cells, "category")])
+    order = [AUTOENCODER, "auto", "mean", LIMIT, PAPER]
+    categories = {
+        measure: by_category.pivot_table(measure, "category", "method").reindex(MEASUREMENTS)[order]
+        for measure in ("RMSE", "MAE")
+    }
     findings.table(
         "errors",
-        pd.concat([paper, overall])[overall.columns],
+        pd.concat([PAPER_OVERALL, errors_by(cells)]).join(categories["RMSE"].T, on="method"),
         f"Errors on the hidden cells of the paper's cohort, unrounded, as means of {len(seeds)} "
         "seeds. SD is that of the RMSE over seeds, and the last four columns are RMSEs.",
     )
@@ -118,9 +127,4 @@ def reproduce(findings: Findings, seeds: Sequence[int]) -> None:
             figures.bars({measure: table.sort_values(AUTOENCODER, ascending=False)}),
             f"{measure} by feature.",
         )
-    order = [AUTOENCODER, "auto", "mean", LIMIT]
-    rmse = spread.T[order].assign(**{"the paper": pd.Series(PAPER)})
-    mae = by_category.pivot_table("MAE", "category", "method").loc[rmse.index, order]
-    findings.figure(
-        "by_category", figures.bars({"RMSE": rmse, "MAE": mae}), "Errors by category and method."
-    )
+    findings.figure("by_category", figures.bars(categories), "Errors by category and method.")
