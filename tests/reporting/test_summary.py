@@ -11,6 +11,7 @@ from tables import clinic, with_gaps
 
 import reknit
 from reknit.reporting.summary import sample
+from reknit.reporting.summary.columns import grade
 from reknit.reporting.totals import Totals, foreseen_gaps
 
 
@@ -71,6 +72,12 @@ def test_the_verdict_tells_signal_from_noise_and_says_what_stays_empty(ward_repo
     assert columns["age"]["grade"] is None
     reasons = {entry["reason"]: entry["columns"] for entry in verdict["left_empty"]}
     assert reasons == {'applies only if smoker == "yes"': ["packs"], "free text": ["note"]}
+
+
+def test_labels_that_are_mostly_wrong_are_not_filled_well():
+    quality = {"metric": "share wrong", "baseline": 0.95, "n_held_out": 200}
+    assert grade(quality | {"error": 0.65, "ratio": 0.68}) == "somewhat"
+    assert grade(quality | {"error": 0.19, "ratio": 0.2}) == "well"
 
 
 def test_draws_keep_the_spread_that_best_guesses_lose(ward_report):

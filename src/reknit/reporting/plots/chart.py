@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from reknit.arrays import Floats
-from reknit.reporting.plots.mouth import CROWN, ROOT, Mouth, Row, centre
+from reknit.reporting.plots.mouth import ROOT, SITE_GAP, Mouth, Row, centre
 from reknit.reporting.plots.plot import (
     FILLED,
     FILLED_TEXT,
@@ -51,7 +51,7 @@ def cohort_plot(chart: dict[str, Any], measurement: str) -> Plot:
     marks = [
         *_pockets(mouth, measurement, chart, chart["cohort"], -apart),
         *_points(mouth, measurement, layers, labels, apart),
-        *_numbers(mouth, layers, ".2f" if mouth.scale[-1] == 1 else ".1f", math.inf),
+        *_numbers(mouth, layers, _share if mouth.scale[-1] == 1 else "{:z.1f}".format, math.inf),
     ]
     return mouth.plot(f"{_title(measurement)}: the cohort's means", marks)
 
@@ -66,18 +66,20 @@ def patient_plots(chart: dict[str, Any], measurement: str) -> list[Plot]:
     empty, plots = mouth.plot(_title(measurement), ()), []
     for patient, layers in zip(chart["patients"], everyone, strict=True):
         crosses = [
-            ((centre(tooth) - lean, row.along(-CROWN)), (centre(tooth) + lean, row.along(ROOT)))
+            ((centre(tooth) - lean, row.along(0)), (centre(tooth) + lean, row.along(ROOT)))
             for tooth in itertools.compress(mouth.teeth, patient["absent"])
             for row in mouth.rows_of(tooth)
-            for lean in (-0.35, 0.35)
+            for lean in (-0.3, 0.3)
         ]
         marks = [
             *_pockets(mouth, measurement, chart, patient["chart"], 0),
             *_points(mouth, measurement, layers, labels, 0),
-            *_numbers(mouth, layers, ".2g", DEEP_POCKET if measurement == "depth" else math.inf),
-            Lines(crosses, MUTED, width=2),
+            *_numbers(
+                mouth, layers, _recorded, DEEP_POCKET if measurement == "depth" else math.inf
+            ),
+            Lines(crosses, MUTED, width=1.6),
         ]
-        plots.append(replace(empty, marks=marks, subject=patient["name"]))
+        plots.append(replace(empty, marks=marks, subject=f"Patient {patient['name']}"))
     return plots
 
 
@@ -136,13 +138,22 @@ def _points(
     ]
 
 
-def _numbers(mouth: Mouth, layers: Layers, form: str, bold_from: float) -> Iterator[Mark]:
+def _share(mean: float) -> str:
+    return f"{mean:z.2f}".removeprefix("0")
+
+
+def _recorded(value: float) -> str:
+    return f"{round(value, 1):zg}"
+
+
+def _numbers(
+    mouth: Mouth, layers: Layers, spell: Callable[[float], str], bold_from: float
+) -> Iterator[Mark]:
     for line, (layer, colour) in enumerate((("measured", MEASURED), ("filled", FILLED_TEXT))):
         places = defaultdict(list)
         for x, row, value in _sites(mouth, layers[layer]):
             if not math.isnan(value):
-                text = format(round(value, 2), "z" + form).replace("0.", ".", form == ".2f")
-                places[value >= bold_from].append((x, row.line(line), text))
+                places[value >= bold_from].append((x, row.line(line), spell(value)))
         yield from (Words(own, colour, bold=bold, fine=True) for bold, own in places.items())
 
 
@@ -169,9 +180,10 @@ def _pockets(
 
 def _runs(mouth: Mouth, layer: Floats, shift: float) -> list[Path]:
     """Lines along each row, which break at a site with no value."""
-    rows = defaultdict(list)
+    rows: dict[Row, list[Point]] = defaultdict(list)
+    spans = (-SITE_GAP, SITE_GAP) if mouth.by_tooth else (0,)
     for x, row, value in _sites(mouth, layer):
-        rows[row].append((x + shift, value))
+        rows[row].extend((x + shift + span, value) for span in spans)
     runs: list[list[Point]] = []
     for row, sites in rows.items():
         last = -math.inf

@@ -126,15 +126,16 @@ def _trend(pairs: dict[str, Any]) -> Plot:
 def _confusion(pairs: dict[str, Any]) -> Plot:
     labels, cells = pairs["labels"], defaultdict(list)
     words: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
+    tight = len(labels) > 3
     for row, counts in enumerate(pairs["counts"]):
         total = sum(filter(None, counts)) or 1
         for place, count in enumerate(counts):
             shade = round((count or 0) / total, 1)
             cells[shade].append(box(place - 0.47, place + 0.47, row - 0.46, row + 0.46))
-            text = "·" if count is None else f"{count:,}" if count else ""
+            text = _count_text(count, tight)
             words[WHITE if shade > 0.75 else INK] += [(place, row, text)] * bool(text)
     marks: list[Mark] = [Areas(cells[s], tint(MEASURED, 0.06 + 0.94 * s)) for s in cells]
-    marks += [Words(places, colour) for colour, places in words.items()]
+    marks += [Words(places, colour, fine=tight) for colour, places in words.items()]
     heads = labels
     if max(map(len, labels)) * len(labels) > 24:
         heads = list(string.ascii_uppercase[: len(labels)])
@@ -142,6 +143,12 @@ def _confusion(pairs: dict[str, Any]) -> Plot:
     x = Axis(-0.5, len(labels) - 0.5, list(enumerate(heads)), "Predicted")
     y = replace(name_axis(labels), label="Each row is a true label")
     return Plot("True against predicted", x, y, marks, _height(labels))
+
+
+def _count_text(count: int | None, tight: bool) -> str:
+    if not count:
+        return "·" if count is None else ""
+    return f"{count / 1000:.2g}k" if tight and count >= 1000 else f"{count:,}"
 
 
 def _height(labels: list[str]) -> int:

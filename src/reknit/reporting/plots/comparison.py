@@ -21,7 +21,8 @@ from reknit.reporting.plots.plot import (
     tint,
 )
 
-ROW_HEIGHT = 28
+ROW_HEIGHT, CLOSE_ROW_HEIGHT = 28, 18
+FEW_ROWS = 25  # more, at the full height, would not fit a printed page
 ERROR = "Error (lower is better)"
 
 
@@ -71,4 +72,5 @@ def _errors(by: str, rows: list[dict[str, Any]], first: str) -> Plot:
     x = number_axis(0, 1.05 * max(error for error, _ in own + others), ERROR, grid=True)
     y = replace(name_axis([row["name"] for row in shown]), grid=True)
     title = f"Error by {by}" + f": the first {len(shown)}" * (len(shown) < len(rows))
-    return Plot(title, x, y, marks, ROW_HEIGHT * len(shown))
+    row_height = ROW_HEIGHT if len(shown) <= FEW_ROWS else CLOSE_ROW_HEIGHT
+    return Plot(title, x, y, marks, row_height * len(shown))

@@ -79,6 +79,10 @@ class Mouth:
             for number, view in enumerate(view for view in views if view[0] in arches)
         }
 
+    @property
+    def by_tooth(self) -> bool:
+        return set(self.sites) == {WHOLE_TOOTH}
+
     def rows_of(self, tooth: int) -> list[Row]:
         return [row for row in self.rows.values() if row.upper == (tooth <= 16)]
 
@@ -107,6 +111,7 @@ class Mouth:
             heights = [self.height(row, value) for row in rows for value in values]
             return [((-reach, y), (reach, y)) for y in heights]
 
+        names = [(-reach, row.top + HEADING * 0.6, self._name(row)) for row in rows]
         backdrop: list[Mark] = [
             *self._teeth([t for t in others if t not in self.teeth], WHITE, RULING),
             *self._teeth(list(self.teeth), IVORY, EDGE),
@@ -114,9 +119,9 @@ class Mouth:
             Lines(across([0]), EDGE, width=1),
             Areas(boxes, BOXES, outline=RULE),
             Words([(centre(t), row.along(-CROWN * 0.6), self.teeth[t]) for t, row in standing]),
-            Words([(0, row.top + HEADING * 0.6, self._name(row)) for row in rows], bold=True),
-            Words([(-reach, HEADING * 0.6, "Patient's right")], MUTED, "start"),
-            Words([(reach, HEADING * 0.6, "Patient's left")], MUTED, "end"),
+            Words(names, anchor="start", bold=True),
+            Words([(-0.2, HEADING * 0.6, "← Patient's right")], MUTED, "end"),
+            Words([(0.2, HEADING * 0.6, "Patient's left →")], MUTED, "start"),
         ]
         ticks = [(self.height(row, value), str(value)) for row in rows for value in self.scale]
         ticks += [(row.line(k), name) for row in rows for k, name in enumerate(self.lines)]
@@ -130,8 +135,7 @@ class Mouth:
 
     def _name(self, row: Row) -> str:
         side = ("palatal" if row.upper else "lingual") if row.lingual else "buccal"
-        whole = set(self.sites) == {WHOLE_TOOTH}
-        return f"{'Upper' if row.upper else 'Lower'} {'teeth' if whole else side}"
+        return f"{'Upper' if row.upper else 'Lower'} {'teeth' if self.by_tooth else side}"
 
     def _teeth(self, teeth: list[int], colour: str, edge: str) -> list[Mark]:
         def placed(path: Path, tooth: int, row: Row, length: float) -> Path:

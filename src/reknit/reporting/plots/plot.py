@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 MEASURED, FILLED, GUM = "#0072b2", "#d55e00", "#cc79a7"
 FILLED_TEXT = "#b34e00"  # darker, so that small print can be read
 INK, MUTED, RULE, FAINT, WHITE = "#1c2630", "#5b6773", "#c5ccd3", "#edf0f3", "#ffffff"
+MOST_TICK_CHARACTERS = 26  # along one axis
 
 Point = tuple[float, float]
 Path = Sequence[Point]
@@ -98,7 +99,8 @@ def number_axis(
     slack = (end - start) * 1e-9
     places = MaxNLocator(steps, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(start, end)
     ticks = [(float(p), _tick(p + 0.0, style)) for p in places if start - slack <= p <= end + slack]
-    return Axis(start, end, ticks, label, grid)
+    crowded = sum(len(text) + 1 for _, text in ticks) > MOST_TICK_CHARACTERS
+    return Axis(start, end, ticks[::2] if crowded else ticks, label, grid)
 
 
 def name_axis(names: Sequence[str], every: int = 1) -> Axis:

@@ -21,7 +21,7 @@ from reknit.reporting.plots.plot import (
 )
 
 GRID = 2000  # paths are stretched from a square of this many units
-LONG_NAME = 17
+LONG_NAME, MANY_NAMES = 17, 8  # beyond either, a plot needs more room
 TWO_LINES = 24  # pixels
 _UNIT = Axis(0, 1)
 _SWATCH = Plot("", _UNIT, _UNIT, (), 0)
@@ -39,7 +39,7 @@ def draw_plot(plot: Plot) -> Markup:
     )
     described = escape(": ".join(filter(None, [plot.subject, plot.title])))
     gutter = max((len(text) * 1.08 + 1.5 for _, text in plot.y.ticks), default=0)
-    sizes = " wide" * plot.wide + " long-names" * (gutter > LONG_NAME)
+    sizes = " wide" * plot.wide + " roomy" * (gutter > LONG_NAME or len(plot.y.ticks) > MANY_NAMES)
     sizes += " two-line-names" * (plot.height >= TWO_LINES * len(plot.y.ticks))
     parts = [
         f'<figure class="plot{sizes}"><figcaption>{escape(plot.title)}</figcaption>',

@@ -59,7 +59,7 @@ def _confusion(
         true, guessed = (places.get(sample.label(column, c), places.get(POOLED, -1)) for c in codes)
         counts[true, guessed] += int(count)
     counts = counts[:-1, :-1]
-    if counts.max() < fewest:
+    if counts[counts >= fewest].sum() <= counts.sum() / 2:  # what is left would mislead
         return None
     return {
         "labels": labels,

@@ -55,7 +55,11 @@ def describe_chart(
         name = ", ".join(cell_text(frame[key].iloc[row]) for key in keys)
         own = {m: {layer: layers[layer][m][mouth] for layer in layers} for m in chart.sites}
         described["patients"].append(
-            {"name": name or f"Row {sample.rows[row] + 1}", "absent": absent[mouth], "chart": own}
+            {
+                "name": name or f"in row {sample.rows[row] + 1}",
+                "absent": absent[mouth],
+                "chart": own,
+            }
         )
     return described
 

@@ -60,4 +60,5 @@ def grade(quality: dict[str, Any]) -> str:
     is_label = quality["metric"] != "rmse"
     if is_label and round(quality["baseline"] * quality["n_held_out"]) < FEWEST_MISTAKES:
         return "unmeasured"
-    return "well" if ratio <= WELL else "somewhat"
+    mostly_wrong = is_label and quality["error"] > 0.5
+    return "well" if ratio <= WELL and not mostly_wrong else "somewhat"

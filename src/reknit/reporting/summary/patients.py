@@ -1,5 +1,6 @@
 """Patients' own rows. A report holds them only when asked to."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def patient_rows(sample: Sample) -> list[dict[str, Any]]:
 
 def cell_text(cell: Any) -> str:
     text = number_text(float(cell)) if isinstance(cell, float) else str(cell)
+    text = text.removesuffix(" 00:00:00") if isinstance(cell, datetime) else text
     return text if len(text) <= MOST_CHARACTERS else f"{text[: MOST_CHARACTERS - 1]}…"
 
 

@@ -17,7 +17,7 @@ GRADES = {
     ),
     "somewhat": (
         "Somewhat better than a mean",
-        f"The error is {1 - SOMEWHAT:.0%} to {1 - WELL:.0%} below that of a mean or mode fill.",
+        f"The error is at least {1 - SOMEWHAT:.0%} below that of a mean or mode fill.",
     ),
     "no better": (
         "No better than a mean",
