@@ -97,6 +97,15 @@ def test_a_stack_leaves_out_titles_and_codes(run, table, model, tmp_path):
     assert "??" not in text
 
 
+@pytest.mark.parametrize("source", ["source.csv", "source.parquet"])
+def test_a_text_stack_spells_every_gap_as_r_needs_it(run, table, model, source):
+    reknit.write(table, source)
+    run("impute", source, "-o", "s.csv", "--model", model, "--imputations", 1, "--batch-rows", 50)
+    stack = pd.read_csv("s.csv", dtype=str, keep_default_na=False)
+    assert not stack.eq("").any(axis=None)
+    assert stack["smoker"].eq("NA").sum() == table["smoker"].isna().sum() > 0
+
+
 def test_delta_shifts_the_draws(run, table, model):
     options = ["--model", model, "--imputations", 1]
     run("impute", "in.csv", "-o", "a.csv", *options)
@@ -142,14 +151,17 @@ def test_a_mistake_is_refused_before_training(run, no_training, tmp_path, argume
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".sav", ".dta"])
 def test_a_saved_model_fills_a_few_new_rows_with_empty_columns(run, table, tmp_path, suffix):
     old = table[["patient_id", "ward", "smoker", "age"]].assign(seen=pd.Timestamp("2024-03-04"))
-    old.loc[:9, "seen"] = pd.Timestamp("2024-01-01")
+    old["code"] = "007"
+    old.loc[:9, ["seen", "code"]] = [pd.Timestamp("2024-01-01"), "012"]
     reknit.Imputer("median").fit(old).save("model")
-    reknit.write(old[:2].assign(ward="roof", smoker=np.nan, seen=np.nan), f"new{suffix}")
+    new = old[:2].assign(ward="roof", smoker=np.nan, seen=np.nan, code=np.nan)
+    reknit.write(new, f"new{suffix}")
     status, said = run("impute", f"new{suffix}", "-o", f"out{suffix}", "--model", "model")
     assert status == 0
     assert "ward: 2 rows" in said
-    expected = ["roof", old["smoker"].mode()[0], pd.Timestamp("2024-03-04")]
-    assert reknit.read(f"out{suffix}").loc[1, ["ward", "smoker", "seen"]].tolist() == expected
+    expected = ["roof", old["smoker"].mode()[0], pd.Timestamp("2024-03-04"), "007"]
+    filled = reknit.read(f"out{suffix}")
+    assert filled.loc[1, ["ward", "smoker", "seen", "code"]].tolist() == expected
 
 
 def test_a_saved_model_takes_no_other_settings(run, model):

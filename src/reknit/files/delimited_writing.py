@@ -70,6 +70,12 @@ def _keeps_columns(names: list[str], source: TextSource, dialect: Dialect) -> bo
     return names == own and dialect == source.surround.dialect
 
 
+def _gap_text(table: pd.DataFrame) -> str:
+    """R reads an empty cell of a stack's label column as a label, and would pool it as one."""
+    source = notes_of(table).source
+    return "NA" if source and source.bare else ""
+
+
 def _line_end(record: str) -> str:
     return record[len(record.rstrip("\r\n")) :]
 
@@ -93,14 +99,16 @@ def _plain(table: pd.DataFrame, dialect: Dialect) -> pa.Array:
         if whole and series.dtype.kind == "M" and getattr(series.dt, "tz", None) is None:
             moments = series.dropna()
             series = series.dt.date if moments.eq(moments.dt.normalize()).all() else series
-        grid[:, position] = spell_each(series, lambda value: dialect.quote(plain_text(value)))
+        grid[:, position] = spell_each(
+            series, lambda v: dialect.quote(plain_text(v)), _gap_text(table)
+        )
     grid[(grid == "").all(1), :1] = "NA"  # or the row would pass for an empty line
     return pa.array([dialect.separator.join(row) + "\n" for row in grid.tolist()], pa.string())
 
 
 def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> pa.Array:
     surround, changes = source.surround, find_changes(table, source)
-    newline = _line_end(surround.header)
+    newline, gap = _line_end(surround.header), _gap_text(table)
     origins = pa.array(changes.origins, mask=changes.origins < 0)
     texts = source.records["text"].take(origins).combine_chunks().fill_null(newline)
     same_columns = _keeps_columns(list(table.columns), source, dialect)
@@ -115,7 +123,7 @@ def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> pa.A
     for name, changed in changes.cells.items():
         if changed.any():
             old, here = columns[places[name]], changed[rows]
-            new = spell_each(table[name][changed], _speller(surround, dialect, name))
+            new = spell_each(table[name][changed], _speller(surround, dialect, name), gap)
             if f"{dialect.separator} " in surround.header:
                 new = np.where(matches(old.filter(here), "(?s) .*"), " " + new, new)
             columns[places[name]] = pc.replace_with_mask(old, here, pa.array(new, pa.string()))

@@ -14,7 +14,7 @@ import pyreadstat
 from reknit.errors import ReknitError, listing
 from reknit.files.changes import Changes, find_changes
 from reknit.files.packages import PACKAGES, PackageSource
-from reknit.files.texts import plain_text, spell_each, text_cells
+from reknit.files.texts import has_padded_codes, plain_text, spell_each, text_cells
 from reknit.table.notes import notes_of
 
 _LARGEST_INTEGER = 2_147_483_620  # in Stata, larger ones are the codes of missing values
@@ -105,6 +105,8 @@ def _as_stored(
         if storage == "string":
             cells[changed] = spell_each(new, plain_text)
             return pd.Series(cells, dtype=object)
+        if has_padded_codes(new):
+            return _plain(values)
         if name in source.clocks:
             new = new.astype(object).map(source.clocks[name].encode, na_action="ignore")
         cells[changed] = new.astype(float).to_numpy()

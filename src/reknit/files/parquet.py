@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from reknit.arrays import Ints, Mask
 from reknit.errors import ReknitError, listing
 from reknit.files.batches import recut
 from reknit.files.changes import Source, find_changes, with_notes
-from reknit.files.texts import plain_text, spell_each
+from reknit.files.texts import has_padded_codes, plain_text, spell_each
 from reknit.table.notes import notes_of
 
 CHUNK_ROWS = 16_384
@@ -119,23 +120,13 @@ def render(table: pd.DataFrame, path: Path) -> pa.Table:
     changes, stored = find_changes(table, source), source.stored
     fields, columns = {}, {}
     for name, changed in changes.cells.items():
-        try:
-            fields[name] = stored.schema.field(name)
-            new = pa.array(table[name][changed], from_pandas=True) if changed.any() else pa.nulls(0)
-            if pa.types.is_temporal(fields[name].type) != pa.types.is_temporal(new.type) and (
-                new.null_count < len(new)
-            ):
-                raise KeyError(name)
-            new = pa.chunked_array([new] if isinstance(new, pa.Array) else new.chunks)
-            known = [
-                *stored[name].chunks,
-                *(new.cast(fields[name].type).chunks if len(new) else ()),
-            ]
-            places = np.where(changed, len(stored) + changed.cumsum() - 1, changes.origins)
-            columns[name] = pa.chunked_array(known, fields[name].type).take(places)
-            if source.bare or columns[name].null_count:
+        is_stored = name in stored.column_names
+        kept = _patched(stored[name], table[name], changed, changes.origins) if is_stored else None
+        if kept is not None:
+            fields[name], columns[name] = stored.schema.field(name), kept
+            if source.bare or kept.null_count:
                 fields[name] = fields[name].with_nullable(True)
-        except (KeyError, *_MISFIT):  # a new column, or one that was given another type
+        else:
             columns[name] = _as_arrow(table[name])
             fields[name] = pa.field(name, columns[name].type)
     metadata = dict(stored.schema.metadata or {})
@@ -147,6 +138,26 @@ def render(table: pd.DataFrame, path: Path) -> pa.Table:
     else:
         metadata.pop(b"pandas", None)
     return pa.table(columns, pa.schema(fields.values(), metadata))
+
+
+def _patched(
+    stored: pa.ChunkedArray, values: "pd.Series[Any]", changed: Mask, origins: Ints
+) -> pa.ChunkedArray | None:
+    """The stored cells with the changed ones replaced, or None if those are of another type."""
+    if not changed.any():
+        return stored.take(origins)
+    is_number = pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type)
+    if is_number and has_padded_codes(values[changed]):
+        return None
+    try:
+        new = pa.table({"new": pa.array(values[changed], from_pandas=True)})["new"]
+        is_alike = pa.types.is_temporal(stored.type) == pa.types.is_temporal(new.type)
+        if not is_alike and new.null_count < len(new):
+            return None
+        known = pa.chunked_array([*stored.chunks, *new.cast(stored.type).chunks], stored.type)
+    except _MISFIT:
+        return None
+    return known.take(np.where(changed, len(stored) + changed.cumsum() - 1, origins))
 
 
 def _as_arrow(series: "pd.Series[Any]") -> Any:

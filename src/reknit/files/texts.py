@@ -98,12 +98,14 @@ def brief_text(value: Any) -> str:
     return plain_text(value.date() if is_day else value)
 
 
-def spell_each(series: "pd.Series[Any]", spell: Callable[[Any], str]) -> np.ndarray[Any, Any]:
-    """The text of every cell, which is empty for a gap."""
+def spell_each(
+    series: "pd.Series[Any]", spell: Callable[[Any], str], gap: str = ""
+) -> np.ndarray[Any, Any]:
+    """The text of every cell."""
     positions, cells = distinct_cells(series)
     values = cells.to_numpy() if cells.dtype.kind == "f" else cells
-    texts = ["" if value != value else spell(value) for value in values]
-    return np.array([*texts, ""], dtype=object)[positions]
+    texts = [gap if value != value else spell(value) for value in values]
+    return np.array([*texts, gap], dtype=object)[positions]
 
 
 def text_cells(series: "pd.Series[Any]") -> list[str]:
@@ -111,3 +113,8 @@ def text_cells(series: "pd.Series[Any]") -> list[str]:
     if series.dtype.kind in "iufbmM":
         return []
     return [cell for cell in distinct_cells(series)[1] if isinstance(cell, str)]
+
+
+def has_padded_codes(series: "pd.Series[Any]") -> bool:
+    """Whether storing the column as numbers would turn 007 into 7."""
+    return any(map(spelling.is_padded_code, text_cells(series)))

@@ -124,7 +124,8 @@ def _native(value: Any, style: Style) -> Any:
         if spelling.is_time(value):
             return datetime.time.fromisoformat(value)
         return pd.Timestamp(value) if spelling.is_date(value) else value
-    number = spelling.as_number(value) if isinstance(style, Numbers) else None
+    is_quantity = isinstance(style, Numbers) and not spelling.is_padded_code(value)
+    number = spelling.as_number(value) if is_quantity else None
     return value if number is None or not isinstance(value, str) else number
 
 
