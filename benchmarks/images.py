@@ -80,7 +80,7 @@ def default_part(data: Dataset, path: Path | None) -> Verdicts:
         _, slow = timed(reference.transform, damaged[:N_TIMED_KNN].reshape(N_TIMED_KNN, -1))
         ours, theirs = 1000 * seconds / len(test), 1000 * slow / N_TIMED_KNN
         yield (
-            f"  {ours:.2f} ms an image against KNNImputer's {theirs:.0f}: {theirs / ours:.0f} times",
+            f"  {ours:.2f} ms an image, KNNImputer {theirs:.0f}: {theirs / ours:.0f} times as fast",
             theirs / ours >= LEAST_SPEEDUP,
         )
         covered = [

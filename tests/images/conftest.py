@@ -7,7 +7,8 @@ import reknit
 
 @pytest.fixture(scope="session")
 def digits():
-    return load_digits().images
+    # In their own order, the last digits come from other writers than the first.
+    return np.random.default_rng(0).permutation(load_digits().images)
 
 
 @pytest.fixture(scope="session")

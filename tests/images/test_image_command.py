@@ -79,6 +79,18 @@ def test_a_palette_is_read_as_its_colours(tmp_path, photograph, name):
     np.testing.assert_array_equal(read_images(tmp_path / name).images[0], image.convert("RGB"))
 
 
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+def test_a_hyperstack_keeps_its_axes(run, tmp_path, kind):
+    stack, source, out = ramp((2, 3, 20, 30), "f4"), tmp_path / "a.tif", tmp_path / "b.tif"
+    stack[1, 2, 3, 4] = np.nan
+    options = {kind: True, "photometric": "minisblack", "metadata": {"axes": "TZYX"}}
+    tifffile.imwrite(source, stack, **options)
+    assert run("images", "fill", source, "-o", out, "--method", "mean")[0] == 0
+    with tifffile.TiffFile(out) as file:
+        assert file.series[0].axes == "TZYX"
+        assert np.argwhere(file.asarray() != stack).tolist() == [[1, 2, 3, 4]]
+
+
 def test_a_transparent_palette_entry_and_a_one_bit_mask_mark_gaps(tmp_path, photograph):
     image, mask = Image.fromarray(photograph).quantize(16), photograph[..., 0] > 250
     image.save(tmp_path / "a.png", transparency=3)

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+import torch
+from scipy.interpolate import griddata
 from sklearn.impute import KNNImputer
 
 import reknit
 from reknit import ImageImputer, ReknitError, scoring
 from reknit.amputation.images import ampute_images
 from reknit.imputers.images.methods import METHODS
+from reknit.imputers.images.mixture import Mixture
 from reknit.imputers.images.tiles import by_tiles
 from reknit.imputers.model_file import read_model
 
@@ -73,6 +76,37 @@ def test_a_block_that_no_image_shows_is_interpolated():
     np.testing.assert_allclose(filled, truth, atol=0.02)
 
 
+def test_the_mixture_tells_kinds_of_image_apart():
+    rng = np.random.default_rng(0)
+    left, sign = rng.normal(size=(600, 1)), rng.choice([-1, 1], (600, 1))
+    # Over both kinds together, the last columns are uncorrelated with the first.
+    parts = np.c_[left, 3 * sign, sign * left].repeat(8, 1)
+    rows = torch.tensor(parts + rng.normal(0, 0.1, parts.shape), dtype=torch.float32)
+    seen = torch.from_numpy(rng.random(rows.shape) > 0.3).float()
+    mixture = Mixture.fit(rows * seen, seen, torch.Generator().manual_seed(0))
+    guess = mixture(rows, (torch.arange(24) < 16).float().expand_as(rows))
+    assert scoring.rmse(rows[:, 16:].numpy(), guess[:, 16:].numpy()) < 0.5
+
+
+def test_no_component_of_the_mixture_is_one_odd_image():
+    rows = torch.randn(200, 16, generator=torch.Generator().manual_seed(0))
+    rows[7] = 100
+    mixture = Mixture.fit(rows, torch.ones_like(rows), torch.Generator().manual_seed(0))
+    assert mixture.means.max() < 100 / 25
+
+
+def test_aligned_colour_images_past_the_mixtures_size_are_learnt_whole(digits, tmp_path):
+    large = digits[:130].repeat(3, 1).repeat(3, 2)[:, 1:, :, None] * np.array([1, 0.5, 0.2])
+    images, mask = damaged(large[110:], "block", 0.25)
+    imputer = ImageImputer(steps=2).fit(large[:110])
+    imputer.save(tmp_path / "model")
+    filled = reknit.load(tmp_path / "model").transform(images)
+    assert imputer.size_ == (23, 24)
+    np.testing.assert_array_equal(filled, imputer.transform(images))
+    mean = ImageImputer("mean").fit(large[:110]).transform(images)
+    assert error(large[110:], filled, mask) < error(large[110:], mean, mask)
+
+
 def test_generation_has_the_papers_layers_and_learns(digits):
     wide = ImageImputer("generation", steps=1).fit(np.random.default_rng(0).random((10, 28, 28)))
     assert [layer.out_features for layer in wide.method_.network[::2]] == [196, 49, 196, 784]
@@ -114,17 +148,24 @@ def test_draw_k_is_the_same_for_any_m_and_draws_centre_on_the_guess(digits, digi
 def test_draws_are_coherent_between_pixels_and_channels(photograph, photograph_model):
     mask = np.zeros(photograph.shape[:2], bool)
     mask[20:70, 30:80] = True
-    first, second = photograph_model.sample(photograph.astype(float), 2, mask=mask)
-    noise = (first - second)[20:70, 30:80]
-    assert np.corrcoef(noise[1:].ravel(), noise[:-1].ravel())[0, 1] > 0.6
-    assert np.corrcoef(noise[..., 0].ravel(), noise[..., 1].ravel())[0, 1] > 0.3
+    guess = photograph_model.transform(photograph.astype(float), mask)
+
+    def coherence(image):
+        miss = (image - guess)[20:70, 30:80]
+        pairs = (miss[1:], miss[:-1]), (miss[..., 1], miss[..., 2])
+        return np.array([np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in pairs])
+
+    drawn = [coherence(draw) for draw in photograph_model.sample(photograph, 4, mask=mask)]
+    assert coherence(photograph).min() > 0.4
+    np.testing.assert_allclose(np.mean(drawn, 0), coherence(photograph), atol=0.25)
 
 
-def test_a_photograph_keeps_its_type_and_beats_the_mean(photograph, photograph_model):
+def test_a_photograph_keeps_its_type_and_beats_linear_interpolation(photograph, photograph_model):
     mask = ampute_images(photograph[None], "scattered", 0.5)[0]
     filled = photograph_model.transform(photograph, mask)
     assert (filled.shape, filled.dtype) == (photograph.shape, np.uint8)
-    assert error(photograph, filled, mask) < 0.3 * photograph.std((0, 1)).mean()
+    linear = griddata(np.argwhere(~mask), photograph[~mask], np.argwhere(mask), fill_value=128)
+    assert error(photograph, filled, mask) < scoring.rmse(photograph[mask], linear)
 
 
 def test_a_tiled_model_takes_a_list_of_any_sizes(photograph, photograph_model):

@@ -9,8 +9,8 @@ from reknit.studies.images import fashion
 
 
 @pytest.fixture
-def data(tmp_path, digits):
-    labels = load_digits().target
+def data(tmp_path):
+    digits, labels = load_digits().images, load_digits().target
     parts = digits[:600], labels[:600], digits[600:800], labels[600:800]
     for name, part in zip(fashion.NAMES, parts, strict=True):
         write_idx(tmp_path / f"{name}.gz", part.astype(np.uint8))

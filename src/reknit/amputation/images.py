@@ -21,7 +21,7 @@ def scattered(rng: np.random.Generator, size: Size, rates: Floats) -> Mask:
 def block(
     rng: np.random.Generator, size: Size, rates: Floats, stretch: Floats | float = 1.0
 ) -> Mask:
-    """One rectangle at a random place. A `stretch` above 1 makes it taller than the image's shape."""
+    """One rectangle at a random place. A `stretch` above 1 makes it tall and narrow."""
     spans = []
     for length, shares in zip(size, (rates * stretch, rates / stretch), strict=True):
         sides = np.rint(length * np.sqrt(shares)).clip(1, length).astype(int)

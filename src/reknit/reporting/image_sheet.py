@@ -38,34 +38,40 @@ def draw_sheet(
     original: Images | None,
     interval: Sequence[Images],
 ) -> Figure:
-    """One column for each of the first images with a gap. `interval` is (low, high), or empty."""
+    """One row for each of the first images with a gap. `interval` is (low, high), or empty."""
     shown = list(islice((place for place, mask in enumerate(gaps) if mask.any()), MOST_IMAGES))
     filled = next(iter(fills.values()))
-    rows = {**({"Original": original} if original else {}), "Damaged": filled, **fills}
-    labels = [*rows, *(["Uncertainty"] if interval else [])]
-    inches = float(np.clip(max(filled[shown[0]].shape[:2]) / DOTS_PER_INCH, 1.1, 4))
-    size = (inches * len(shown) + 1.3, inches * len(labels) + 0.3)
+    views = {**({"Original": original} if original else {}), "Damaged": filled, **fills}
+    titles = [*views, *(["Uncertainty"] if interval else [])]
+    pixels = np.max([filled[place].shape[:2] for place in shown], 0)
+    inches = np.clip(pixels.max() / DOTS_PER_INCH, 1.2, 4)
+    height, width = np.maximum(pixels / pixels.max() * inches, (0.6, 1.2))
+    size = (width * len(titles) + 0.3, height * len(shown) + 1.2)
     figure = Figure(figsize=size, layout="constrained")
-    panels = figure.subplots(len(labels), len(shown), squeeze=False)
-    for column, place in zip(panels.T, shown, strict=True):
+    panels = figure.subplots(len(shown), len(titles), squeeze=False)
+    for row, place in zip(panels, shown, strict=True):
         black, white = float(filled[place].min()), float(filled[place].max())
-        for panel, (label, images) in zip(column, rows.items(), strict=False):
+        for panel, (title, images) in zip(row, views.items(), strict=False):
             picture = _as_colours(images[place], black, white)
-            if label == "Damaged":
+            if title == "Damaged":
                 picture[gaps[place].any(2)] = to_rgb(GAP_COLOUR)
             panel.imshow(picture)
     if interval:
         low, high = interval
         widths = [np.subtract(high[place], low[place], dtype=float).mean(2) for place in shown]
-        widest = max(width.max() for width in widths) or 1
-        for panel, width in zip(panels[-1], widths, strict=True):
-            heat = panel.imshow(width, cmap="magma", vmin=0, vmax=widest)
-        figure.colorbar(heat, cax=panels[-1, -1].inset_axes((1.06, 0, 0.06, 1)), label="90% width")
+        # A few very wide intervals at hard edges would leave all others black.
+        in_gaps = [own[gaps[place].any(2)] for own, place in zip(widths, shown, strict=True)]
+        top = np.quantile(np.concatenate(in_gaps), 0.98) or 1
+        for panel, own in zip(panels[:, -1], widths, strict=True):
+            heat = panel.imshow(own, cmap="magma", vmin=0, vmax=top)
+        bar = figure.colorbar(
+            heat, ax=panels, location="bottom", extend="max", shrink=0.6, aspect=30, pad=0.01
+        )
+        bar.set_label("Uncertainty: the width of the 90% interval", fontsize=9)
     for panel in panels.flat:
         panel.set(xticks=[], yticks=[])
-    for panel, label in zip(panels[:, 0], labels, strict=True):
-        panel.set_ylabel(label, fontsize=9)
-    figure.supxlabel("Missing pixels are blue in the damaged row.", fontsize=9)
+    for panel, title in zip(panels[0], titles, strict=True):
+        panel.set_title("Damaged (blue)" if title == "Damaged" else title, fontsize=9)
     return figure
 
 

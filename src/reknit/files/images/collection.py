@@ -81,7 +81,8 @@ class ImageFile:
 
     def describe(self) -> str:
         n, height, width, n_channels = self.pixels.shape
-        return f"{n} image(s) of {height} x {width} pixels, {n_channels} channel(s) of {self.pixels.dtype}"
+        depth = self.pixels.dtype
+        return f"{n} image(s) of {height} x {width} pixels, {n_channels} channel(s) of {depth}"
 
 
 @dataclass(frozen=True)
@@ -228,7 +229,7 @@ def _mask_for(image: Path, masks: Path, by_stem: dict[str, Path]) -> Path:
         if name in by_stem:
             return by_stem[name]
     raise ReknitError(
-        f"{masks} has no mask for {image}. Add one of the same name, all black if nothing is missing."
+        f"{masks} has no mask for {image}. Add one of the same name, all black if it has no gap."
     )
 
 
@@ -249,12 +250,12 @@ def _fitted(mask: Mask, mask_path: Path, shape: tuple[int, ...], image: Path) ->
             f"{mask.shape[2]} pixels, but {image} holds {shape[0]} of {shape[1]} x {shape[2]}. "
             "Give a mask of the same size."
         )
-    return mask if mask.shape[3] == shape[3] else mask.any(3, keepdims=True)
+    return mask if mask.shape[3] == shape[3] else np.any(mask, 3, keepdims=True)
 
 
 def _write_mask(path: Path, gaps: Mask) -> None:
     """White where missing. An array has channels only if they differ in their gaps."""
-    whole = gaps.any(3, keepdims=True)
+    whole = np.any(gaps, 3, keepdims=True)
     kind = split_name(path)[2]
     gaps = whole if kind in ("PNG", "TIFF") or (gaps == whole).all() else gaps
     array = gaps[..., 0] if gaps.shape[3] == 1 else gaps

@@ -59,13 +59,16 @@ def read_png(path: Path) -> Content:
     return _with_alpha(layers, layers.shape[3] in (2, 4), write_png)
 
 
-def write_tiff(path: Path, pixels: Pixels, **tags: Any) -> None:
-    """Always without loss, whatever compression the original had."""
-    pixels = pixels[..., 0] if pixels.shape[3] == 1 else pixels
+def write_tiff(path: Path, pixels: Pixels, stacking: tuple[int, ...] = (), **tags: Any) -> None:
+    """Always without loss. `stacking` arranges the pages, such as by time and depth."""
     tags = {"photometric": "minisblack"} | tags
-    if pixels.ndim == 4:
+    if pixels.shape[3] == 1:
+        pixels = pixels[..., 0]
+    else:
         tags["planarconfig"] = "contig"
-    tifffile.imwrite(path, pixels[0] if len(pixels) == 1 else pixels, compression="zlib", **tags)
+    if stacking or len(pixels) == 1:
+        pixels = pixels.reshape(stacking + pixels.shape[1:])
+    tifffile.imwrite(path, pixels, compression="zlib", **tags)
 
 
 def read_tiff(path: Path) -> Content:
@@ -95,6 +98,10 @@ def read_tiff(path: Path) -> Content:
             "iccprofile": page.iccprofile,
             "extratags": [(ORIENTATION, "H", 1, page.tags.valueof(ORIENTATION, 1), False)],
         }
+        axes = parts[0].axes.translate(str.maketrans("", "", "YXS"))
+        if len(parts) == 1 and math.prod(stacking := parts[0].shape[: len(axes)]) == n:
+            axes += "YXS" if layers.shape[3] > 1 else "YX"
+            tags |= {"stacking": stacking, "imagej": file.is_imagej, "metadata": {"axes": axes}}
         alpha = bool(page.extrasamples) and page.extrasamples[-1] != 0
     return _with_alpha(layers, alpha, lambda path, pixels: write_tiff(path, pixels, **tags))
 

@@ -9,7 +9,7 @@ from reknit.imputers.images.stages import WIDEST_SPACING, lattice_levels
 
 def training_damage(rng: np.random.Generator, gaps: Mask) -> Mask:
     """Further values to hide in a batch of (n, height, width, channels) with these gaps."""
-    n, height, width, n_channels = gaps.shape
+    n, (height, width, n_channels) = len(gaps), gaps.shape[1:]
     size = (height, width)
 
     def some(share: float) -> Mask:
@@ -34,6 +34,6 @@ def training_damage(rng: np.random.Generator, gaps: Mask) -> Mask:
     if n_channels > 1:
         values &= ~some(0.1)[..., None] | (rng.random((n, 1, 1, n_channels)) < 0.6)
     borrowed = np.roll(gaps, (1, *rng.integers(1, 4, 2)), (0, 1, 2))
-    useful = (borrowed & ~gaps).any((1, 2, 3)) & (~borrowed & ~gaps).any((1, 2, 3))
+    useful = np.any(borrowed & ~gaps, (1, 2, 3)) & np.any(~borrowed & ~gaps, (1, 2, 3))
     borrowed &= rng.random((n, height, width, 1)) < rng.uniform(0.1, 1.5, (n, 1, 1, 1))
     return np.where((some(0.2) & useful[:, None, None])[..., None], borrowed, values)

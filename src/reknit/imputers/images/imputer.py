@@ -74,7 +74,7 @@ class ImageImputer(BaseEstimator):
     def fit(
         self,
         X: Images,
-        y: object = None,
+        y: Any = None,
         *,
         mask: Images | None = None,
         damage: Images | None = None,
@@ -115,7 +115,7 @@ class ImageImputer(BaseEstimator):
         """A copy of the images with a best guess in each gap."""
         return self._complete(self._given(X, mask), lambda batch, _: [self.method_.guess(batch)])[0]
 
-    def fit_transform(self, X: Images, y: object = None, *, mask: Images | None = None) -> Images:
+    def fit_transform(self, X: Images, y: Any = None, *, mask: Images | None = None) -> Images:
         return self.fit(X, y, mask=mask).transform(X, mask)
 
     def interval(
@@ -129,7 +129,7 @@ class ImageImputer(BaseEstimator):
     ) -> tuple[Images, Images, Images]:
         """The results of `transform` and `interval`, for the price of one."""
         given, method = self._given(images, mask), self._uncertain("intervals")
-        reach = method.misses.reach(check_level(level))
+        reach = float(method.misses.reach(check_level(level)))
 
         def summarise(batch: Stack, places: Ints) -> list[Stack]:
             mean, scale = method.predict(batch)

@@ -62,7 +62,8 @@ class Mixture(nn.Module):
             own, place = (chosen == component).nonzero().T
             explained = self._explain(component, rows[own], visible[own])
             guess[own] += shares[own, place, None] * explained
-        return guess
+        # An image that shows nothing gives no reason to prefer two components to the rest.
+        return torch.where(visible.any(1, keepdim=True), guess, self.means.mean(0))
 
     def _likelihoods(self, rows: Tensor, visible: Tensor) -> Tensor:
         """(n, components) log likelihoods of the visible values, by Woodbury's identity."""

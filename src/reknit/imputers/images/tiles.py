@@ -70,7 +70,7 @@ def by_tiles(
             total[place] += result
             weight[place] += tent
     assert total is not None
-    return total / np.where(weight > 0, weight, 1)
+    return np.divide(total, weight, out=total, where=weight > 0)
 
 
 def _starts(length: int, side: int, overlap: float) -> Ints:

@@ -54,7 +54,7 @@ class Misses:
 
     def widen_deep(self, scale: Stack, gaps: Mask) -> Stack:
         """Deep in a hole a tile shows nothing, and a fill misses as distant pixels differ."""
-        depths = _depths(gaps.all(3))
+        depths = _depths(np.all(gaps, 3))
         deep = depths > SEEN_DEPTH[0]
         drift = np.stack([np.interp(depths[deep], DISTANCES, own) for own in self.drift.T], 1)
         floor = drift * np.interp(depths[deep], SEEN_DEPTH, (0, 1))[:, None]
@@ -69,7 +69,7 @@ class Misses:
         noise = np.sign(normal) * self.reach(special.erf(np.abs(normal) / np.sqrt(2)))
         drawn, gaps = images.copy(), np.isnan(images)
         # Near known pixels the lattice need not start coarse, which saves stages.
-        highest = 2 * np.log2(2 * _depths(gaps.any(3)).clip(min=1)).astype(int) + 1
+        highest = 2 * np.log2(2 * _depths(np.any(gaps, 3)).clip(min=1)).astype(int) + 1
         levels = np.minimum(lattice_levels(images.shape[1:3], shifts), highest)
         low = np.fmin.reduce(images, (1, 2), keepdims=True, initial=0)
         high = np.fmax.reduce(images, (1, 2), keepdims=True, initial=1)

@@ -112,8 +112,8 @@ def run(folder: Path, data: Path | None = None, quick: bool = False, seed: int =
             row[mechanism.upper()] = accuracy(method, mechanism, BASELINE_RATE)
         baselines.append(row | {"RMSE": errors[method]})
     caption = (
-        f"Experiment 4: accuracy by method at a rate of {BASELINE_RATE:.0%} (the paper gives none), "
-        "and the RMSE on the lost half of all test images."
+        f"Experiment 4: accuracy by method at a rate of {BASELINE_RATE:.0%} (the paper gives "
+        "none), and the RMSE on the lost half of all test images."
     )
     findings.table("baselines", pd.DataFrame(baselines), caption)
     findings.say(
@@ -136,7 +136,7 @@ def _default_model(folder: Path, data: Dataset, steps: int | None, seed: int) ->
 def _fixed_methods(
     protocol: Protocol, default: ImageImputer
 ) -> tuple[dict[str, Mask], dict[str, float]]:
-    """For methods whose fit ignores the mechanism: each image's verdict once filled, and the RMSE."""
+    """For methods whose fit ignores the mechanism: the verdicts on filled images, and the RMSE."""
     verdicts, errors = {}, {}
     for method in ("auto", "gaussian", "knn", "median", "mean"):
         imputer = default if method == "auto" else ImageImputer(method).fit(protocol.data.train)

@@ -22,7 +22,7 @@ class Protocol:
 
     def hit(self, mechanism: str, rate: float) -> Mask:
         """Which test images are damaged."""
-        return self.damage(self.data.test, mechanism, rate).any((1, 2))
+        return np.any(self.damage(self.data.test, mechanism, rate), (1, 2))
 
     @cached_property
     def half(self) -> Mask:

@@ -151,7 +151,12 @@ class Auto(ImageMethod):
     def predict(self, images: Stack) -> tuple[Stack, Stack]:
         """Each gap's expected value, and the scale of its miss."""
         mean, miss = self._predict_tiles(images)
-        return mean, miss if self.size else self.misses.widen_deep(miss, np.isnan(images))
+        gaps = np.isnan(images)
+        # A network that sees whole images is at a loss only where one shows nothing at all.
+        unsure = gaps.all((1, 2, 3)) if self.size else np.ones(len(images), bool)
+        if unsure.any():
+            miss[unsure] = self.misses.widen_deep(miss[unsure], gaps[unsure])
+        return mean, miss
 
     def state(self) -> dict[str, Any]:
         return {

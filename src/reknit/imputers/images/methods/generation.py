@@ -1,8 +1,8 @@
 """GENERATION, the dense denoising autoencoder of Ben Othman, Niloofar and Ben Yahia (2024).
 
 The paper fixes the widths (784-196-49-196-784), zeros for missing pixels, Adam, squared error and
-ten epochs. The rest is what TensorFlow, which it used, makes usual: ReLU, a sigmoid output, Glorot's
-starting weights, a rate of 0.001 and batches of 128.
+ten epochs. The rest is what TensorFlow, which it used, makes usual: ReLU, a sigmoid output,
+Glorot's starting weights, a rate of 0.001 and batches of 128.
 """
 
 import math
