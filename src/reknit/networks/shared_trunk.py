@@ -11,8 +11,8 @@ from reknit.networks.layers import GatedBlocks, Linear, random_weights
 from reknit.networks.mixture import N_PARAMETERS
 from reknit.networks.table_network import OUTPUT_GAIN, Shape, Trunk
 
-WHOLE_POSITIONS = 0.3  # the share of training rows that lose whole positions
-WHOLE_PARTS = 0.08  # and the share that lose the same parts of every position
+WHOLE_POSITIONS = 0.2  # the share of training rows that lose whole positions
+WHOLE_PARTS = 0.05  # and the share that lose the same parts of every position
 
 
 class Structure(NamedTuple):
@@ -111,6 +111,9 @@ class SharedTrunk(Trunk):
             self.last_of_mean(tokens.view(grid).mean(2)),
         )
         return torch.cat(parts, -1).gather(-1, self.output_order.expand(n_members, n_rows, -1))
+
+    def shared_columns(self) -> Tensor:
+        return self.position_of >= 0
 
     def pair_classes(self) -> Tensor:
         """Two columns' class is their two slots, how their positions relate, and how far apart

@@ -100,6 +100,10 @@ class Trunk(nn.Module, ABC):
         """Lay out the features as `forward` reads them: done once, apart from training."""
 
     @abstractmethod
+    def shared_columns(self) -> Tensor:
+        """A mask of the columns whose weights serve other columns too."""
+
+    @abstractmethod
     def pair_classes(self) -> Tensor | None:
         """Which pairs of features should be alike in their correlation, where any should."""
 
@@ -123,6 +127,9 @@ class DenseTrunk(Trunk):
 
     def arrange(self, features: Tensor) -> Tensor:
         return features
+
+    def shared_columns(self) -> Tensor:
+        return torch.zeros(1, dtype=torch.bool)
 
     def pair_classes(self) -> None:
         return None

@@ -27,9 +27,13 @@ class Recipe:
 def recipe_for(n_rows: int, n_columns: int, n_positions: int = 0) -> Recipe:
     if n_positions:
         return Recipe(
+            n_members=4,
             d_hidden=64,
+            n_blocks=1 if n_rows < 2000 else 2,
             dropout=0.1,
-            n_ramps=3,
+            n_ramps=1,
+            copied=0.1,
+            squared_weight=1,
             batch=max(16, 768 // n_positions),
             steps=300,
             held_out=0.04,

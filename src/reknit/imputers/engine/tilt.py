@@ -20,6 +20,7 @@ from reknit.networks.table_network import TableNetwork
 
 MOST_FACTORS = 4  # the features that also enter in products, and in the model of the spread
 N_PROBES = 8
+NARROWING = 0.6  # 0.5 offsets the draw's variance; the rest is for the estimate's own error
 CAP = 2.0
 SPREAD_CAP = 1.2
 
@@ -96,11 +97,11 @@ class DrawnTilt(NamedTuple):
         deviation, eta = deviations(ordered), (design * self.centre[column]).sum(1, keepdim=True)
         # Capped, so that the far tails of a sharp distribution cannot take it over.
         exponent = (deviation * eta).clamp_(-CAP, CAP)
-        # The estimate's own error and the draw's each add eta's variance to the spread of drawn
-        # values, which would weaken regressions on them. The cell's noise gives most of that up.
+        # Errors in eta add to the spread of drawn values, which would weaken regressions on them.
+        # The cell's own noise gives that much up.
         doubt = (design[:, None] @ self.probes[column]).square_().mean(2).clamp_(max=10)
         ordered.probabilities.mul_(
-            exponent.addcmul_(deviation.square_(), doubt, value=-0.75).exp_()
+            exponent.addcmul_(deviation.square_(), doubt, value=-NARROWING).exp_()
         )
         if len(nominal.row):
             design = self.terms.design(guess, nominal.row, nominal.place)

@@ -59,6 +59,8 @@ def fit_tilt(
     trials: Sequence[Trial],
 ) -> Tilt:
     terms, used = _choose_terms(network, data)
+    # Columns that share weights learn from each other's cells. Models of their own would overfit.
+    used &= ~network.trunk.shared_columns()[:, None]
     n_ordered, owner = encoding.n_ordered, network.column_of_feature
     newton, misses = _Newton(torch.bincount(owner).tolist(), used.shape[1]), []
     for rows, outputs in trials:
