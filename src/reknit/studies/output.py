@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ class Findings:
             write_results(table, draft)
         self._page.append(f"{caption} ([{name}.csv]({name}.csv))")
         if show:
-            text = table.map(_cell)
+            text = table.apply(_spelt)
             self._printable += [caption, text]
             rows = [list(text.columns), ["---"] * text.shape[1], *text.to_numpy().tolist()]
             self._page.append("\n".join(f"| {' | '.join(map(str, row))} |" for row in rows))
@@ -61,10 +62,11 @@ class Findings:
         return [*self._printable, f"The tables and figures are in {self.folder}."]
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.4f}" if abs(value) < 0.3 else f"{value:.3f}"
-    return str(value)
+def _spelt(column: "pd.Series[Any]") -> "pd.Series[str]":
+    if column.dtype.kind != "f":
+        return column.map(str)
+    decimals = 4 if column.abs().min() < 0.3 else 3
+    return column.map(lambda value: "" if np.isnan(value) else f"{value:z.{decimals}f}")
 
 
 def new_figure(

@@ -84,7 +84,7 @@ def _verdict(claim: str, errors: pd.DataFrame, method: str, rivals: list[str]) -
         else f"holds at {wins} of {len(margins)} rates"
     )
     details = ", ".join(
-        f"{margin:+.1%} at {rate} ({best.idxmin()[str(rate)]})" for rate, margin in margins.items()
+        f"{margin:+.2%} at {rate} ({best.idxmin()[str(rate)]})" for rate, margin in margins.items()
     )
     return f"{claim} {holds if wins else 'does not hold'}. RMSE against the best rival: {details}."
 
