@@ -140,7 +140,7 @@ def _cautions(table: pd.DataFrame, fits: list[Fit], group: str | None) -> list[s
         notes.append(
             f"{len(fits)} imputations are too few: {worst['fmi']:.1%} of the information on "
             f"{worst.name!r} is missing, so another seed would move its interval. Draw at least "
-            f"{needed}, as with `reknit impute --imputations {math.ceil(needed / 10) * 10}`."
+            f"{needed}, as with --imputations {math.ceil(needed / 10) * 10}."
         )
     if all(one.estimates.equals(fits[0].estimates) for one in fits):
         notes.append(
