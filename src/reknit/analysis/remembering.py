@@ -34,6 +34,6 @@ class _Remembering:
 def remembering(imputer: "Imputer") -> "Imputer":
     """A fitted imputer with the same results, whose method works out each draw once."""
     twin = copy(imputer)
-    if imputer._method is not None:
-        twin._method = cast("Method", _Remembering(imputer._method))
+    if imputer.fitted_method_ is not None:
+        twin.fitted_method_ = cast("Method", _Remembering(imputer.fitted_method_))
     return twin

@@ -73,7 +73,7 @@ def _lazily(
     import dask.dataframe as dd
     from dask.delayed import delayed
 
-    imputer._view(ddf._meta)  # columns that differ from those at fit are refused now
+    imputer.view(ddf._meta)  # columns that differ from those at fit are refused now
     job = delayed((imputer, m, delta), traverse=False, pure=False)
     parts, group = ddf.to_delayed(), imputer.plan_.group
     # Best guesses do not depend on a row's place, so nothing need wait for earlier partitions.

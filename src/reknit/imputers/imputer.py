@@ -124,9 +124,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""
         if dask_frames.is_dask(X):
             return dask_frames.transform(self, X)
-        view = self._view(X)
+        view = self.view(X)
         filled = completion.insert(
-            X, view, *completion.best_guesses(view, self._method, self.rounding)
+            X, view, *completion.best_guesses(view, self.fitted_method_, self.rounding)
         )
         if (
             list(view.frame.columns) == self.plan_.names
@@ -159,14 +159,16 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self, table: Table, m: int = 20, *, delta: Deltas | None = None, first_row: int = 0
     ) -> Iterator[Table]:
         """`sample`, one table at a time."""
-        view = self._view(table)
+        view = self.view(table)
         check_imputations(m)
         if not self.method_.gives_draws:
             raise self.method_.lacks("draws for multiple imputation")
         shifts = Shifts.read(self.plan_, delta or {})
         with progress.task("Drawing", m) as advance:
             for number in range(m):
-                drawn = draw_table(view, self._method, number, first_row, shifts, self.rounding)
+                drawn = draw_table(
+                    view, self.fitted_method_, number, first_row, shifts, self.rounding
+                )
                 advance(1)
                 yield completion.insert(table, view, *drawn)
 
@@ -175,11 +177,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         Unordered labels have no interval: both hold the best guess, and `cells` its probability.
         """
-        view = self._view(table)
+        view = self.view(table)
         if not self.method_.gives_intervals:
             raise self.method_.lacks("intervals")
         done, summary = completion.with_uncertainty(
-            view, self._method, check_level(level), self.rounding
+            view, self.fitted_method_, check_level(level), self.rounding
         )
         low, high = (completion.insert(table, view, ends, done.outcomes) for ends in summary[2:])
         return low, high
@@ -190,9 +192,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fill(self, table: Table, level: float = 0.9) -> tuple[Table, pd.DataFrame]:
         """The results of `transform` and `cells`, for the price of one."""
-        view = self._view(table)
+        view = self.view(table)
         done, summary = completion.with_uncertainty(
-            view, self._method, check_level(level), self.rounding
+            view, self.fitted_method_, check_level(level), self.rounding
         )
         return completion.insert(table, view, *done), list_cells(view, done, summary)
 
@@ -213,7 +215,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `reknit.load` opens. It holds no rows, identifiers or free text."""
         check_is_fitted(self)
-        fitted = self._method and self._method.state()
+        fitted = self.fitted_method_ and self.fitted_method_.state()
         suspects = [list(counts.items()) for counts in self.columns_["suspects"]]
         state = {
             "method": self.method_.name,
@@ -252,7 +254,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _start(self, layout: Layout, method: Method, seed: int, named: bool) -> None:
         self.plan_, self.method_, self.seed_ = layout.plan, method, seed
-        self._layout, self._method = layout, method if layout.columns else None
+        # With no column to model, the method is never fitted.
+        self._layout, self.fitted_method_ = layout, method if layout.columns else None
         self.n_features_in_ = len(layout.plan.columns)
         if named:
             self.feature_names_in_ = np.array(layout.plan.names, dtype=object)
@@ -268,7 +271,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 )
         self._unmeasured = None
 
-    def _view(self, table: Table) -> View:
+    def view(self, table: Table) -> View:
+        """The table under the fitted plan, as the rest of reknit works on it."""
         check_is_fitted(self)
         frame = as_frame(table)
         if not (has_names(table) and hasattr(self, "feature_names_in_")):

@@ -158,5 +158,5 @@ def _view(table: Table, imputer: "Imputer | None", schema: SchemaLike) -> View:
     if frame.empty:
         raise ReknitError("The table has no rows or no columns. Give it data.")
     if imputer is not None:
-        return imputer._view(table)
+        return imputer.view(table)
     return View(Layout(Plan.infer(frame, as_schema(schema))), frame)

@@ -86,7 +86,7 @@ def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") 
     view = whole if len(rows) == len(whole.frame) else _part(whole, rows)
     if imputer is None:
         return Sample(view, rows, foreseen_outcomes(view))
-    done, fills = with_uncertainty(view, imputer._method, LEVEL, imputer.rounding)
+    done, fills = with_uncertainty(view, imputer.fitted_method_, LEVEL, imputer.rounding)
     can_draw = imputer.method_.gives_draws and (done.outcomes == Outcome.FILLED).any()
     return Sample(
         view, rows, done.outcomes, fills, _draws(view, imputer, delta) if can_draw else []
@@ -118,7 +118,9 @@ def all_outcomes(whole: View, sample: Sample, imputer: "Imputer | None") -> Outc
         return outcomes
     together = _together(whole)
     rows = np.flatnonzero(np.isin(together, together[undecided]))
-    outcomes[rows] = best_guesses(_part(whole, rows), imputer._method, imputer.rounding).outcomes
+    outcomes[rows] = best_guesses(
+        _part(whole, rows), imputer.fitted_method_, imputer.rounding
+    ).outcomes
     return outcomes
 
 
