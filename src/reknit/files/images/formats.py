@@ -90,7 +90,7 @@ def read_tiff(path: Path) -> Content:
             layers, photometric = colours.astype(np.uint8)[layers[..., 0]], kinds.RGB
         elif photometric == kinds.YCBCR and page.compression == tifffile.COMPRESSION.JPEG:
             photometric = kinds.RGB  # the decoder has converted it
-        tags = {
+        tags: dict[str, Any] = {
             "photometric": photometric,
             "resolution": page.resolution,
             "resolutionunit": page.resolutionunit,

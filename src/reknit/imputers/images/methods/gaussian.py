@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from reknit.imputers.images.methods.base import FlatMethod, ImageTask
 from reknit.imputers.images.stacks import Stack
 from reknit.imputers.images.standard import Standard
-from reknit.networks.gaussian import conditional_mean, fit_moments
+from reknit.networks.gaussian import conditional_mean
+from reknit.networks.interpolation import interpolate
 
 RIDGE = 0.003
+RIDGE_FOR_GAPS = 0.06  # times the missing share: interpolated pixels lack the noise of real ones
 SOLVER_STEPS = 80
 ROWS_PER_BATCH = 256
-MOST_EM_VALUES = 5_000_000
 
 
 class Gaussian(FlatMethod):
@@ -23,9 +23,15 @@ class Gaussian(FlatMethod):
     def fit_rows(self, images: Stack, task: ImageTask) -> None:
         self.standard = Standard.of([images])
         values, visible = self.standard.tensors(images)
-        self.mean, covariance = _moments(values.flatten(1), visible.flatten(1), task.seed)
-        steadied = covariance + RIDGE * torch.eye(len(covariance))
-        self.precision = torch.linalg.inv(steadied.double()).float()
+        # For correlations between pixels, this is both quicker and more accurate than EM.
+        pairs = zip(values.split(ROWS_PER_BATCH), visible.split(ROWS_PER_BATCH), strict=True)
+        rows = torch.cat([interpolate(*pair).flatten(1) for pair in pairs])
+        self.mean = rows.mean(0, keepdim=True)
+        rows -= self.mean
+        identity, prior_rows = torch.eye(rows.shape[1]), 1 + rows.shape[1] / 50
+        covariance = (rows.T @ rows + prior_rows * identity) / (len(rows) + prior_rows)
+        ridge = RIDGE + RIDGE_FOR_GAPS * (1 - visible.mean())
+        self.precision = torch.linalg.inv((covariance + ridge * identity).double()).float()
 
     def guess_rows(self, images: Stack) -> Stack:
         filled = []
@@ -48,17 +54,3 @@ class Gaussian(FlatMethod):
         super().restore(state)
         self.standard = Standard(**state["standard"])
         self.mean, self.precision = torch.tensor(state["mean"]), torch.tensor(state["precision"])
-
-
-def _moments(rows: Tensor, visible: Tensor, seed: int) -> tuple[Tensor, Tensor]:
-    n_rows, n_features = rows.shape
-    prior_rows = 1 + n_features / 50
-    if visible.all():
-        mean, scatter = rows.mean(0, keepdim=True), prior_rows * torch.eye(n_features)
-        for part in rows.split(4096):
-            scatter.addmm_((part - mean).T, part - mean)
-        return mean, scatter / (n_rows + prior_rows)
-    generator = torch.Generator().manual_seed(seed)
-    kept = torch.randperm(n_rows, generator=generator)[: MOST_EM_VALUES // n_features]
-    means, covariances = fit_moments(rows[None, kept], visible[None, kept], prior_rows, generator)
-    return means[0], covariances[0]
