@@ -51,9 +51,13 @@ def test_impute_fills_lists_and_summarises(run, table):
     assert len(done) == (table.isna() & filled.notna()).sum().sum()
     for row, column, value in done[["row", "column", "value"]].to_numpy():
         assert str(filled.loc[int(row) - 1, column]).removesuffix(".0") == value
+    left = cells["status"].value_counts()
     for words in (
-        f"Filled {len(done)} of {len(cells)} gaps",
+        f"{len(done)} gaps were filled, {left['unfilled']} were not and "
+        f"{left['not_applicable']} do not apply.",
         "'unused': an empty column",
+        "Left empty:",
+        "Do not apply:",
         "--fill-anyway temperature",
         "dbp: 999 (2 rows)",
         "--imputations",

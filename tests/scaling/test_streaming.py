@@ -85,13 +85,13 @@ def test_a_large_file_comes_back_as_typed_and_is_counted_whole(run, tmp_path, sm
         "impute", "in.csv", "-o", "out.csv", "--method", "median", "--report", "r.json"
     )
     assert status == 0
-    assert "Filled 90 of 90 gaps in 900 rows" in said
+    assert "900 rows. All 90 gaps were filled." in said
     assert "drawn from the whole file" in said
     (fill,) = pd.read_csv("out.cells.csv")["value"].unique()
     assert (tmp_path / "out.csv").read_bytes().decode() == text.replace(
         "??", f"{fill:.2f}".replace(".", ",")
     )
-    assert "900 rows, 3 columns and 90 gaps" in run("inspect", "in.csv")[1]
+    assert "900 rows and 3 columns. All 90 gaps can be filled." in run("inspect", "in.csv")[1]
 
 
 def test_batches_grow_to_hold_a_patient_or_are_refused(tmp_path, monkeypatch):

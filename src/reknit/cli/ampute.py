@@ -5,14 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from reknit.cli import reading
-from reknit.cli.common import Output, SchemaFile, Seed, Source, check_outputs, say
+from reknit.cli.common import Output, SchemaFile, Seed, Source, check_outputs, option, say
 from reknit.errors import ReknitError, listing, nearest
 
 
-def _list(help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar="LIST", help=help)
-
-
+@reading.with_read_options
 def command(
     source: Source,
     output: Output,
@@ -21,30 +18,28 @@ def command(
     by: Annotated[str, typer.Option(help="What the rate counts: cells or rows.")] = "cells",
     pattern: Annotated[
         list[str] | None,
-        _list(
+        option(
             "Columns that go missing together, such as sbp,dbp. Repeat it for more patterns. Or "
             "'observed' for the table's own, or a protocol such as 'ramfjord'.",
-            "--pattern",
-            "--patterns",
+            "LIST",
         ),
     ] = None,
-    freq: Annotated[str | None, _list("How often each pattern occurs, such as 3,1.")] = None,
+    freq: Annotated[
+        str | None, option("How often each pattern occurs, such as 3,1.", "LIST")
+    ] = None,
     weights: Annotated[
         list[str] | None,
-        _list("What drives the gaps, such as age=1,sbp=-0.5. Once, or once for each pattern."),
+        option(
+            "What drives the gaps, such as age=1,sbp=-0.5. Once, or once for each pattern.", "LIST"
+        ),
     ] = None,
     shape: Annotated[
         str, typer.Option(help="Which scores get gaps most: right, left, mid or tail.")
     ] = "right",
-    columns: Annotated[str | None, _list("The columns that may get gaps.")] = None,
+    columns: Annotated[str | None, option("The columns that may get gaps.", "LIST")] = None,
     schema: SchemaFile = None,
     seed: Seed = 0,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    dates: reading.Dates = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    header_row: reading.HeaderRow = None,
+    **read_options: Any,
 ) -> None:
     """Hide known cells under a chosen mechanism, to test how well they can be filled."""
     from reknit.amputation import blank, choose_cells
@@ -52,15 +47,7 @@ def command(
     from reknit.imputers.settings import resolve_seed
 
     check_outputs([output], [source, schema])
-    table = read(
-        source,
-        separator=separator,
-        decimal=decimal,
-        dates=dates,
-        encoding=encoding,
-        sheet=sheet,
-        header_row=header_row,
-    )
+    table = read(source, **read_options)
     chosen = choose_cells(
         table,
         rate,

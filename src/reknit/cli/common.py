@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich import box
@@ -22,6 +22,34 @@ SchemaFile = Annotated[
 ReportFile = Annotated[
     Path | None, typer.Option("--report", help="Also write a report: .html, or .json.")
 ]
+PatientData = Annotated[
+    bool,
+    typer.Option(
+        "--patient-data",
+        help="Add the table with filled cells marked, and patients' own charts, to the report.",
+    ),
+]
+Formula = Annotated[
+    str, typer.Option(help='The model, such as "y ~ x + C(z)" or "Surv(time, event) ~ x".')
+]
+Family = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="linear, logistic, poisson, quasipoisson or cox.",
+        show_default="logistic for two values, cox for Surv, else linear",
+    ),
+]
+Level = Annotated[float, typer.Option(help="The confidence level.")]
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="The patient's column, where one has several rows."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+
+def option(help: str, metavar: str, panel: str = "Options") -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel)
 
 
 def _plain(text: object) -> Text:
@@ -62,3 +90,12 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             if linked or output.resolve() == other.resolve():
                 raise ReknitError(f"Writing {output} would overwrite {other}. Choose another name.")
         taken.append(output)
+
+
+def check_report(path: Path | None, patient_data: bool = False) -> None:
+    if path is not None:
+        from reknit.reporting.report import check_path
+
+        check_path(path)
+    elif patient_data:
+        raise ReknitError("--patient-data adds to a report. Add --report PAGE.html.")

@@ -3,15 +3,24 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reknit import progress
 from reknit.cli import reading
-from reknit.cli.common import ReportFile, SchemaFile, Seed, Source, check_outputs, say, show_table
-from reknit.cli.pooled_output import four_digits
+from reknit.cli.common import (
+    ReportFile,
+    SchemaFile,
+    Seed,
+    Source,
+    check_outputs,
+    check_report,
+    say,
+    show_table,
+)
 from reknit.errors import ReknitError
+from reknit.words import counted, four_digits
 
 if TYPE_CHECKING:
     from reknit.evaluation.comparison import Comparison
@@ -31,23 +40,18 @@ SHOWN: dict[str, Callable[[float], str]] = {
 }
 
 
+@reading.with_read_options
 def command(
     source: Source,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write all results: .csv or .json.")
     ] = None,
-    methods: Annotated[
-        Several, typer.Option("--methods", "--method", help="Such as auto,mice,missforest.")
-    ] = None,
+    methods: Annotated[Several, typer.Option(help="Such as auto,mice,missforest.")] = None,
     mechanisms: Annotated[
-        Several,
-        typer.Option("--mechanisms", "--mechanism", help="Of mcar,mar,mnar.", show_default="mcar"),
+        Several, typer.Option(help="Of mcar,mar,mnar.", show_default="mcar")
     ] = None,
     rates: Annotated[
-        Several,
-        typer.Option(
-            "--rates", "--rate", help="Shares of known cells to hide.", show_default="0.2"
-        ),
+        Several, typer.Option(help="Shares of known cells to hide.", show_default="0.2")
     ] = None,
     repeats: Annotated[int, typer.Option(help="Masks for each mechanism and rate.")] = 3,
     split: Annotated[
@@ -61,37 +65,22 @@ def command(
         Several, typer.Option(metavar="NAME=COLUMNS", help="Score together, as in 'depth=pd_*'.")
     ] = None,
     columns: Annotated[Several, typer.Option(help="Hide cells in these columns only.")] = None,
-    patterns: Annotated[
+    pattern: Annotated[
         str | None, typer.Option(help="'observed' copies the gaps of incomplete rows.")
     ] = None,
     rounding: Annotated[bool, typer.Option(help="Score values that a column could hold.")] = True,
     schema: SchemaFile = None,
     report: ReportFile = None,
     seed: Seed = 0,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    dates: reading.Dates = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    header_row: reading.HeaderRow = None,
+    **read_options: Any,
 ) -> None:
     """Hide known cells, fill them with several methods, and rank the methods."""
     import reknit
     from reknit.evaluation.comparison import files_of
-    from reknit.reporting.report import check_path
 
     check_outputs([*(files_of(output) if output else []), report], [source, schema])
-    if report:
-        check_path(report)
-    table = reknit.read(
-        source,
-        separator=separator,
-        decimal=decimal,
-        dates=dates,
-        encoding=encoding,
-        sheet=sheet,
-        header_row=header_row,
-    )
+    check_report(report)
+    table = reknit.read(source, **read_options)
     declared = reading.load_schema(schema, table)
     with progress.shown():
         comparison = reknit.compare(
@@ -104,7 +93,7 @@ def command(
             target=target,
             column_groups=_groups(column_group) if column_group else None,
             columns=_listed(columns) or None,
-            patterns=patterns,
+            patterns=pattern,
             schema=declared,
             rounding=rounding,
             random_state=seed,
@@ -173,4 +162,4 @@ def _show(comparison: "Comparison", by_group: bool) -> None:
         say("\nError by group:")
         show_table(["method", *errors.columns], cells, range(1, errors.shape[1] + 1))
     for (method, message), trials in comparison.failures.groupby(["method", "message"], sort=False):
-        say(f"{method} failed in {len(trials)} trial(s). {message}")
+        say(f"{method} failed in {counted(len(trials), 'trial')}. {message}")

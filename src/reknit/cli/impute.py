@@ -3,68 +3,69 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from reknit import progress
 from reknit.cli import reading, summary
-from reknit.cli.common import Output, ReportFile, SchemaFile, Source, check_outputs, say
+from reknit.cli.common import (
+    Output,
+    PatientData,
+    ReportFile,
+    SchemaFile,
+    Source,
+    check_outputs,
+    check_report,
+    option,
+    say,
+)
 from reknit.errors import ReknitError, nearest
+from reknit.words import counted
 
 if TYPE_CHECKING:
     from reknit.scaling.run import Done, Request
     from reknit.table.schema import Schema
 
 
-def _option(help: str, metavar: str, panel: str = "Options") -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel)
-
-
+@reading.with_read_options
 def command(
     source: Source,
     output: Output,
     imputations: Annotated[
-        int | None, _option("For statistics: stack the original and M drawn tables.", "M")
+        int | None, option("For statistics: stack the original and M drawn tables.", "M")
     ] = None,
     schema: SchemaFile = None,
     report: ReportFile = None,
-    patient_data: reading.PatientData = False,
+    patient_data: PatientData = False,
     method: Annotated[
-        str | None, _option("auto by default, or a baseline such as mice.", "NAME")
+        str | None, option("auto by default, or a baseline such as mice.", "NAME")
     ] = None,
     seed: Annotated[
-        int | None, _option("The same seed gives the same result. 0 by default.", "N")
+        int | None, option("The same seed gives the same result. 0 by default.", "N")
     ] = None,
-    save_model: Annotated[Path | None, _option("Also save the fitted model.", "FILE")] = None,
+    save_model: Annotated[Path | None, option("Also save the fitted model.", "FILE")] = None,
     model: Annotated[
-        Path | None, _option("Fill with a saved model, without fitting.", "FILE")
+        Path | None, option("Fill with a saved model, without fitting.", "FILE")
     ] = None,
     fill_anyway: Annotated[
         list[str] | None,
-        _option("Fill this column even where it was never recorded. Repeatable.", "COLUMN"),
+        option("Fill this column even where it was never recorded. Repeatable.", "COLUMN"),
     ] = None,
-    level: Annotated[float, _option("The level of the cells file's intervals.", "SHARE")] = 0.9,
+    level: Annotated[float, option("The level of the cells file's intervals.", "SHARE")] = 0.9,
     delta: Annotated[
         list[str] | None,
-        _option(
+        option(
             "Shift a column's draws; COLUMN:LABEL=NUMBER shifts a label's log odds. Repeatable.",
             "COLUMN=NUMBER",
         ),
     ] = None,
     device: Annotated[
-        str, _option("Where to train: auto, cpu or cuda.", "NAME", "Large tables")
+        str, option("Where to train: auto, cpu or cuda.", "NAME", "Large tables")
     ] = "auto",
     batch_rows: Annotated[
-        int | None, _option("Rows to fill at a time. The result is the same.", "N", "Large tables")
+        int | None, option("Rows to fill at a time. The result is the same.", "N", "Large tables")
     ] = None,
     scheduler: Annotated[
-        str | None, _option("Fill the batches on this Dask cluster.", "ADDRESS", "Large tables")
+        str | None, option("Fill the batches on this Dask cluster.", "ADDRESS", "Large tables")
     ] = None,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    dates: reading.Dates = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    header_row: reading.HeaderRow = None,
+    **read_options: Any,
 ) -> None:
     """Fill the gaps in a table, and list every one of them in OUT.cells.csv."""
     from reknit.atomic import staged
@@ -77,8 +78,8 @@ def command(
     outputs = list(filter(None, [output, cells, save_model, report]))
     check_outputs(outputs, [source, schema, model])
     _check_destinations(source, output, outputs)
-    reading.check_report(report, patient_data)
-    options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
+    check_report(report, patient_data)
+    options = ReadOptions(**read_options)
     with progress.shown(), staged(*outputs) as drafts:
         draft = dict(zip(outputs, drafts, strict=True))
         stream = Stream(open_table(source, options))
@@ -106,7 +107,7 @@ def command(
         done = impute_file(stream, request)
         if report:
             _save_report(done, request, stream.n_rows, draft[report], patient_data)
-    _say_summary(done, request, stream.n_rows, outputs)
+    _say_summary(source, done, request, stream.n_rows, outputs)
 
 
 def _check_destinations(source: Path, output: Path, outputs: list[Path]) -> None:
@@ -164,21 +165,19 @@ def _save_report(
     )
 
 
-def _say_summary(done: "Done", request: "Request", n_rows: int, outputs: list[Path]) -> None:
+def _say_summary(
+    source: Path, done: "Done", request: "Request", n_rows: int, outputs: list[Path]
+) -> None:
     gaps, plan, is_sampled = done.counts.gaps, done.imputer.plan_, len(done.sample) < n_rows
-    n_filled, rows = summary.filled_by_column(gaps).total(), summary.count(n_rows, "row")
-    if gaps:
-        times = f", {request.m} times over" if request.m else ""
-        say(f"Filled {n_filled:,} of {summary.count(gaps.total(), 'gap')} in {rows}{times}.")
-    else:
-        say(f"No gaps in {rows}.")
+    drawn = f", {counted(request.m, 'imputation')}" if request.m else ""
+    say(f"{source}: {counted(n_rows, 'row')}{drawn}. {summary.headline(gaps, done=True)}.")
     if request.model:
         say(f"The errors below were measured when {request.model} was fitted.")
     elif is_sampled:
         say(f"The model was fitted on {len(done.sample):,} rows, drawn from the whole file.")
     summary.say_structure(plan)
     summary.show_quality(gaps, done.imputer.quality_, plan)
-    summary.say_left(gaps, plan, "Left empty:")
+    summary.say_left(gaps, plan, done=True)
     summary.say_recorded(done.counts, plan.describe(plan.encode(done.sample)), is_sampled)
     output, cells, *others = outputs
     say(f"\nWrote {', '.join(map(str, [output, *others]))}. {cells} lists every gap.")
@@ -186,5 +185,5 @@ def _say_summary(done: "Done", request: "Request", n_rows: int, outputs: list[Pa
         say(
             f'Block 0 is the original. To analyse the stack: reknit pool {output} --formula "y ~ x"'
         )
-    elif n_filled:
+    elif summary.filled_by_column(gaps):
         say("These are best guesses. For statistics, use --imputations 20.")

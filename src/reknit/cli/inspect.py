@@ -2,20 +2,31 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reknit import progress
 from reknit.atomic import staged
 from reknit.cli import reading, summary
-from reknit.cli.common import ReportFile, SchemaFile, Source, check_outputs, say, show_table
+from reknit.cli.common import (
+    PatientData,
+    ReportFile,
+    SchemaFile,
+    Source,
+    check_outputs,
+    check_report,
+    say,
+    show_table,
+)
+from reknit.words import counted
 
 if TYPE_CHECKING:
     from reknit.table.column import Column
     from reknit.table.plan import Plan
 
 
+@reading.with_read_options
 def command(
     source: Source,
     schema: SchemaFile = None,
@@ -23,13 +34,8 @@ def command(
         Path | None, typer.Option(help="Write the decisions as a TOML schema, to edit.")
     ] = None,
     report: ReportFile = None,
-    patient_data: reading.PatientData = False,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    dates: reading.Dates = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    header_row: reading.HeaderRow = None,
+    patient_data: PatientData = False,
+    **read_options: Any,
 ) -> None:
     """List each column's kind and gaps, with the reason for each decision."""
     from reknit.files.formats import open_table
@@ -41,8 +47,8 @@ def command(
     from reknit.table.plan import Plan
 
     check_outputs([write_schema, report], [source, schema])
-    reading.check_report(report, patient_data)
-    options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
+    check_report(report, patient_data)
+    options = ReadOptions(**read_options)
     counts = Counts()
     with progress.shown():
         stream = Stream(open_table(source, options))
@@ -67,14 +73,11 @@ def command(
                     totals=totals,
                 )
 
-    say(
-        f"{source}: {summary.count(stream.n_rows, 'row')}, "
-        f"{summary.count(len(plan.columns), 'column')} and "
-        f"{summary.count(counts.gaps.total(), 'gap')}."
-    )
+    size = f"{counted(stream.n_rows, 'row')} and {counted(len(plan.columns), 'column')}"
+    say(f"{source}: {size}. {summary.headline(counts.gaps, done=False)}.")
     summary.say_structure(plan)
     _show_columns(plan, counts.gaps)
-    summary.say_left(counts.gaps, plan, "Would stay empty:")
+    summary.say_left(counts.gaps, plan, done=False)
     summary.say_recorded(counts, described, stream.is_sampled)
     for written in filter(None, [write_schema, report]):
         say(f"\nWrote {written}.")

@@ -1,46 +1,34 @@
 """`reknit pool`: fit a regression to each imputation in a stack, and pool the fits."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from reknit import progress
 from reknit.cli import pooled_output, reading
-from reknit.cli.common import SchemaFile
+from reknit.cli.common import AsJson, Family, Formula, Group, Level, SchemaFile
 
 
+@reading.with_read_options
 def command(
     stack: Annotated[
         Path, typer.Argument(metavar="STACK", help="A file from `reknit impute --imputations M`.")
     ],
-    formula: pooled_output.Formula,
-    family: pooled_output.Family = None,
-    level: pooled_output.Level = 0.95,
-    group: pooled_output.Group = None,
+    formula: Formula,
+    family: Family = None,
+    level: Level = 0.95,
+    group: Group = None,
     schema: SchemaFile = None,
-    as_json: pooled_output.AsJson = False,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    dates: reading.Dates = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    header_row: reading.HeaderRow = None,
+    as_json: AsJson = False,
+    **read_options: Any,
 ) -> None:
     """Fit a regression to each imputation in a stack, and pool the fits by Rubin's rules."""
     from reknit.analysis import pool_regression
     from reknit.files import read
 
-    table = read(
-        stack,
-        separator=separator,
-        decimal=decimal,
-        dates=dates,
-        encoding=encoding,
-        sheet=sheet,
-        header_row=header_row,
-    )
-    declared = pooled_output.load_schema(schema, table)
+    table = read(stack, **read_options)
+    declared = reading.load_schema(schema, table, to_stderr=True)
     with progress.shown():
         fitted = pool_regression(table, formula, family, level=level, group=group, schema=declared)
     if as_json:

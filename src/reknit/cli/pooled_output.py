@@ -1,46 +1,18 @@
-"""The options and printing that `reknit pool` and `reknit tipping` share."""
+"""Print a pooled regression, for `reknit pool` and `reknit tipping`."""
 
 import json
 import math
-import sys
-from contextlib import redirect_stdout
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from reknit.cli import reading
 from reknit.cli.common import say, show_table
+from reknit.words import four_digits
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from reknit.analysis import PooledRegression
-    from reknit.table.schema import Schema
-
-Formula = Annotated[
-    str, typer.Option(help='The model, such as "y ~ x + C(z)" or "Surv(time, event) ~ x".')
-]
-Family = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="linear, logistic, poisson, quasipoisson or cox.",
-        show_default="logistic for two values, cox for Surv, else linear",
-    ),
-]
-Level = Annotated[float, typer.Option(help="The confidence level.")]
-Group = Annotated[
-    str | None,
-    typer.Option(metavar="COLUMN", help="The patient's column, where one has several rows."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
-
-
-def load_schema(path: Path | None, table: "pd.DataFrame") -> "Schema":
-    """Remarks on the schema go to standard error, to keep JSON output whole."""
-    with redirect_stdout(sys.stderr):
-        return reading.load_schema(path, table)
 
 
 def show_json(fitted: "PooledRegression", key: str, table: "pd.DataFrame", **more: Any) -> None:
@@ -87,7 +59,3 @@ def show_pooled(fitted: "PooledRegression", table: "pd.DataFrame", level: float)
         say(f"Reference levels: {', '.join(pairs)}.")
     for note in fitted.notes:
         say(note)
-
-
-def four_digits(value: float) -> str:
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"

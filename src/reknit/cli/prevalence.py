@@ -2,16 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from reknit import progress
-from reknit.cli import pooled_output, reading
-from reknit.cli.common import SchemaFile, Seed, Source, check_outputs, say, show_table
+from reknit.cli import reading
+from reknit.cli.common import (
+    AsJson,
+    Level,
+    SchemaFile,
+    Seed,
+    Source,
+    check_outputs,
+    say,
+    show_table,
+)
 from reknit.errors import ReknitError
 
 
+@reading.with_read_options
 def command(
     source: Source,
     output: Annotated[
@@ -20,16 +30,11 @@ def command(
     ] = None,
     imputations: Annotated[int, typer.Option(min=2, help="How many tables to draw.")] = 20,
     model: Annotated[Path | None, typer.Option(help="Use a saved model, without fitting.")] = None,
-    level: pooled_output.Level = 0.95,
+    level: Level = 0.95,
     schema: SchemaFile = None,
     seed: Seed = 0,
-    as_json: pooled_output.AsJson = False,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    dates: reading.Dates = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    header_row: reading.HeaderRow = None,
+    as_json: AsJson = False,
+    **read_options: Any,
 ) -> None:
     """Estimate the prevalence of periodontitis from full and partial charts."""
     from reknit.analysis.periodontitis import prevalence
@@ -43,19 +48,11 @@ def command(
         check_format(output)
     if model and schema:
         raise ReknitError("A saved model keeps its own schema. Give --model or --schema, not both.")
-    table = read(
-        source,
-        separator=separator,
-        decimal=decimal,
-        dates=dates,
-        encoding=encoding,
-        sheet=sheet,
-        header_row=header_row,
-    )
+    table = read(source, **read_options)
     imputer = (
         load(model)
         if model
-        else Imputer(schema=pooled_output.load_schema(schema, table), random_state=seed)
+        else Imputer(schema=reading.load_schema(schema, table, to_stderr=True), random_state=seed)
     )
     if not isinstance(imputer, Imputer):
         raise ReknitError(f"{model} is a model of images. Give one that was fitted on charts.")

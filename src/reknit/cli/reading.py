@@ -1,56 +1,61 @@
-"""The options of every command that reads a table, and the call that they feed."""
+"""How a command reads its table and its schema."""
 
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from reknit.cli.common import say
-from reknit.errors import ReknitError
+from reknit.cli.common import option, say
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from reknit.table.schema import Schema
 
-
-def _option(help: str, metavar: str) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="Where a file is ambiguous")
-
-
-Separator = Annotated[str | None, _option("What separates cells, such as ; or tab.", "CHARACTER")]
-Decimal = Annotated[str | None, _option("The decimal mark: point or comma.", "MARK")]
-Dates = Annotated[str | None, _option("The order within dates: dmy, mdy or ymd.", "ORDER")]
-Encoding = Annotated[str | None, _option("The text encoding, such as cp1252.", "NAME")]
-Sheet = Annotated[str | None, _option("The workbook's sheet that holds the table.", "NAME")]
-HeaderRow = Annotated[int | None, _option("The row of column names, from 1.", "NUMBER")]
-PatientData = Annotated[
-    bool,
-    typer.Option(
-        "--report-patient-data",
-        "--patient-data",
-        help="Add the table with filled cells marked, and patients' own charts, to the report.",
-    ),
-]
+_PANEL = "Where a file is ambiguous"
+_READ_OPTIONS = {
+    "separator": Annotated[
+        str | None, option("What separates cells, such as ; or tab.", "CHARACTER", _PANEL)
+    ],
+    "decimal": Annotated[str | None, option("The decimal mark: point or comma.", "MARK", _PANEL)],
+    "dates": Annotated[
+        str | None, option("The order within dates: dmy, mdy or ymd.", "ORDER", _PANEL)
+    ],
+    "encoding": Annotated[str | None, option("The text encoding, such as cp1252.", "NAME", _PANEL)],
+    "sheet": Annotated[
+        str | None, option("The workbook's sheet that holds the table.", "NAME", _PANEL)
+    ],
+    "header_row": Annotated[
+        int | None, option("The row of column names, from 1.", "NUMBER", _PANEL)
+    ],
+}
 
 
-def check_report(path: Path | None, patient_data: bool) -> None:
-    if path is not None:
-        from reknit.reporting.report import check_path
+def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the keywords of `reknit.read` in place of the command's `**read_options`."""
+    *own, _ = signature(command).parameters.values()
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _READ_OPTIONS.items()
+    ]
+    vars(command)["__signature__"] = signature(command).replace(parameters=[*own, *added])
+    return command
 
-        check_path(path)
-    elif patient_data:
-        raise ReknitError("--report-patient-data adds to a report. Add --report PAGE.html.")
 
+def load_schema(path: Path | None, table: "pd.DataFrame", to_stderr: bool = False) -> "Schema":
+    """The schema of `--schema`. Says which of a REDCap dictionary's expressions were left out.
 
-def load_schema(path: Path | None, table: "pd.DataFrame") -> "Schema":
-    """The schema of `--schema`. Says which of a REDCap dictionary's expressions were left out."""
+    A command that can print JSON says so on standard error, to keep its output whole.
+    """
     from reknit.files import read_schema
     from reknit.table.schema import Schema
 
     if path is None:
         return Schema()
     schema, unused = read_schema(path, table)
-    for sentence in unused:
-        say(sentence)
+    with redirect_stdout(sys.stderr if to_stderr else sys.stdout):
+        for sentence in unused:
+            say(sentence)
     return schema

@@ -1,5 +1,6 @@
 """What `impute` and `inspect` tell the user about a table's gaps."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from shlex import quote
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from reknit.cli.common import say, show_table
 from reknit.errors import listing
+from reknit.words import counted, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,14 +22,19 @@ MOST_LINES = 8
 Gaps = Mapping[tuple[str, str, str], int]  # by column, status and reason
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def headline(gaps: Gaps, done: bool) -> str:
+    from reknit.reporting import totals
+
+    by_status: Counter[str] = Counter()
+    for (_, status, _), count in gaps.items():
+        by_status[status] += count
+    return totals.headline(by_status, done)
 
 
 def filled_by_column(gaps: Gaps) -> Counter[str]:
     filled: Counter[str] = Counter()
-    for (name, status, _), number in sorted(gaps.items()):
-        filled[name] += number * (status == "filled")
+    for (name, status, _), count in sorted(gaps.items()):
+        filled[name] += count * (status == "filled")
     return +filled
 
 
@@ -45,17 +52,17 @@ def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:
         return
     measured = quality.reindex([name for name, _ in ranked])
     rows = []
-    for name, number in ranked[:MOST_COLUMNS]:
+    for name, count in ranked[:MOST_COLUMNS]:
         error, baseline = (float(measured.at[name, key]) for key in ("error", "baseline"))  # type: ignore[arg-type]
         if name in plan.equals:
             verdict = ["", "", "computed"]
-        elif error != error:
+        elif math.isnan(error):
             verdict = ["", "", "too few values" if name in quality.index else "one value only"]
         elif measured.at[name, "metric"] == "rmse":
-            verdict = [_figure(error), _figure(baseline), "RMSE"]
+            verdict = [number(error), number(baseline), "RMSE"]
         else:
             verdict = [f"{error:.0%}", f"{baseline:.0%}", "share wrong"]
-        rows.append([name, f"{number:,}", *verdict])
+        rows.append([name, f"{count:,}", *verdict])
     say()
     show_table(
         ["Column", "Filled", "Held-out error", "Mean or mode fill", "Measure"],
@@ -67,32 +74,36 @@ def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:
         level = (
             f" Their median error is {ratios.median():.2f} of that fill's." if len(ratios) else ""
         )
-        more = count(sum(number for _, number in rest), "more cell")
-        say(f"{more} in {count(len(rest), 'other column')}.{level}")
+        more = counted(sum(count for _, count in rest), "more cell")
+        say(f"{more} in {counted(len(rest), 'other column')}.{level}")
 
 
-def _figure(number: float) -> str:
-    return f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
-
-
-def say_left(gaps: Gaps, plan: "Plan", title: str) -> None:
+def say_left(gaps: Gaps, plan: "Plan", done: bool) -> None:
     """The gaps that stay, by their reason, each with what would fill them."""
+    titles = {
+        "unfilled": "Left empty:" if done else "Cannot be filled:",
+        "not_applicable": "Do not apply:",
+    }
+    for status, title in titles.items():
+        lines = _by_reason({key: count for key, count in gaps.items() if key[1] == status}, plan)
+        _say_list(title, lines, "The cells file of `reknit impute` gives each gap's reason.")
+
+
+def _by_reason(gaps: Gaps, plan: "Plan") -> list[str]:
     by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for (name, status, reason), number in sorted(
+    for (name, _, reason), count in sorted(
         gaps.items(), key=lambda item: plan.positions[item[0][0]]
     ):
-        if status != "filled":
-            by_reason[reason][name] += number
+        by_reason[reason][name] += count
     # An empty column is always named, since it may mean a failed export.
     order = sorted(
         by_reason, key=lambda reason: ("empty column" not in reason, -by_reason[reason].total())
     )
-    lines = [
+    return [
         f"{by_reason[reason].total():,} in {listing(by_reason[reason], 5)}: {_short(reason)}."
         + _remedy(reason, list(by_reason[reason]))
         for reason in order
     ]
-    _say_list(title, lines, "The cells file of `reknit impute` gives each gap's reason.")
 
 
 def _short(text: str) -> str:
@@ -136,7 +147,7 @@ def _say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
 
     lines = [
         f"{name}: "
-        + ", ".join(f"{number_text(code)} ({count(n, 'row')})" for code, n in found.items())
+        + ", ".join(f"{number_text(code)} ({counted(n, 'row')})" for code, n in found.items())
         for name, found in described["suspects"].items()
         if found
     ]
@@ -150,7 +161,7 @@ def _say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
 
 def _by_rows(counts: Mapping[str, int]) -> list[str]:
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    return [f"{_short(name)}: {count(number, 'row')}" for name, number in ranked]
+    return [f"{_short(name)}: {counted(count, 'row')}" for name, count in ranked]
 
 
 def _say_list(title: str, lines: list[str], where_else: str = "") -> None:

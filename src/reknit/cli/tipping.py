@@ -1,22 +1,34 @@
 """`reknit tipping`: find the shift in one column's draws that changes a conclusion."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from reknit import progress
 from reknit.atomic import staged
 from reknit.cli import pooled_output, reading
-from reknit.cli.common import SchemaFile, Seed, Source, check_outputs, say
+from reknit.cli.common import (
+    AsJson,
+    Family,
+    Formula,
+    Group,
+    Level,
+    SchemaFile,
+    Seed,
+    Source,
+    check_outputs,
+    say,
+)
 from reknit.errors import ReknitError
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
+@reading.with_read_options
 def command(
     source: Source,
-    formula: pooled_output.Formula,
+    formula: Formula,
     column: Annotated[str, typer.Option(help="The column whose draws to shift.")],
     term: Annotated[str | None, typer.Option(help="The coefficient to follow.")] = None,
     deltas: Annotated[
@@ -33,19 +45,14 @@ def command(
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Write a plot: .png, .svg or .pdf.")] = None,
     imputations: Annotated[int, typer.Option(min=2, help="How many at each delta.")] = 20,
-    family: pooled_output.Family = None,
-    level: pooled_output.Level = 0.95,
-    group: pooled_output.Group = None,
+    family: Family = None,
+    level: Level = 0.95,
+    group: Group = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="The method that draws.")] = "auto",
     schema: SchemaFile = None,
     seed: Seed = 0,
-    as_json: pooled_output.AsJson = False,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    dates: reading.Dates = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    header_row: reading.HeaderRow = None,
+    as_json: AsJson = False,
+    **read_options: Any,
 ) -> None:
     """Find how far missing values must depart from the imputations to change a conclusion."""
     check_outputs([plot], [source, schema])
@@ -60,16 +67,8 @@ def command(
     from reknit.files import read
     from reknit.imputers.imputer import Imputer
 
-    table = read(
-        source,
-        separator=separator,
-        decimal=decimal,
-        dates=dates,
-        encoding=encoding,
-        sheet=sheet,
-        header_row=header_row,
-    )
-    imputer = Imputer(method, pooled_output.load_schema(schema, table), random_state=seed)
+    table = read(source, **read_options)
+    imputer = Imputer(method, reading.load_schema(schema, table, to_stderr=True), random_state=seed)
     with progress.shown():
         found = tipping_point(
             imputer,

@@ -13,6 +13,7 @@ from reknit.errors import ReknitError, nearest
 from reknit.evaluation.splits import choose_test_rows
 from reknit.evaluation.trial import Trial, Truth
 from reknit.table.schema import Schema
+from reknit.words import counted, joined
 
 USUAL_SPLIT = 0.2
 MOST_REPEATS = 1_000
@@ -72,21 +73,17 @@ class Design:
 
     def describe(self, truth: Truth) -> list[str]:
         """In the past tense, since a report quotes these sentences for a manuscript."""
-        rates = _in_words([f"{100 * rate:g}%" for rate in self.rates])
-        mechanisms = _in_words([mechanism.upper() for mechanism in self.mechanisms])
+        rates = joined([f"{100 * rate:g}%" for rate in self.rates], len(self.rates))
+        mechanisms = joined([mechanism.upper() for mechanism in self.mechanisms])
         unit = "patients" if truth.plan.group else "rows"
         return [
             f"The table had {len(truth.frame):,} rows and {truth.frame.shape[1]:,} columns. We hid "
-            f"{rates} of the known cells under {mechanisms}, with {self.repeats} "
-            f"repeat{'s' * (self.repeats > 1)} and seed {self.seed}.",
+            f"{rates} of the known cells under {mechanisms}, with "
+            f"{counted(self.repeats, 'repeat')} and seed {self.seed}.",
             f"Cells were hidden in {self.split:.0%} of the {unit}; methods were fitted on the rest."
             if self.split
             else "Each method filled the table in place.",
         ]
-
-
-def _in_words(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _distinct(given: Any, what: str) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from reknit.reporting.plots.plot import MEASURED, Plot
 from reknit.reporting.plots.svg import draw_marks, draw_plot
 from reknit.reporting.summary.disclosure import FEWEST_PATIENTS
 from reknit.reporting.summary.verdict import GRADES
-from reknit.reporting.summary.words import counted, number, percent
+from reknit.words import counted, number, percent
 
 FEW_SITES = 6
 

@@ -13,6 +13,9 @@ from reknit.imputers.completion import Outcome
 from reknit.table.layout import Layout
 from reknit.table.plan import Plan
 from reknit.table.view import View
+from reknit.words import counted, joined, were
+
+STATUSES = ("filled", "not_applicable", "unfilled")
 
 Outcomes = NDArray[np.uint8]
 
@@ -49,3 +52,22 @@ def count_gaps(plan: Plan, outcomes: Outcomes) -> Counter[tuple[str, str, str]]:
             if outcome and count:
                 gaps[column.name, status(outcome), reason(plan, column, outcome)] += count
     return gaps
+
+
+def headline(by_status: Mapping[str, int], done: bool) -> str:
+    """What became of the gaps or, before any is filled, what will. The terminal says it too."""
+    n_filled, n_not_applicable, n_unfilled = (by_status[status] for status in STATUSES)
+    n_gaps = n_filled + n_not_applicable + n_unfilled
+    if not n_gaps:
+        return "The table has no gaps"
+    if n_not_applicable == n_gaps:
+        return "Nothing needs filling: no gap applies to its patient"
+    filled = f"{were(n_filled)} filled" if done else "can be filled"
+    if n_filled == n_gaps:
+        return f"The one gap {filled}" if n_filled == 1 else f"All {n_filled:,} gaps {filled}"
+    unfilled = f"{were(n_unfilled)} not" if done else "cannot"
+    parts = [f"{counted(n_filled, 'gap')} {filled}"]
+    parts += [f"{n_unfilled:,} {unfilled}"] * bool(n_unfilled)
+    do = "does" if n_not_applicable == 1 else "do"
+    parts += [f"{n_not_applicable:,} {do} not apply"] * bool(n_not_applicable)
+    return joined(parts)

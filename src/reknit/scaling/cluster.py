@@ -23,7 +23,9 @@ def connected(address: str) -> Iterator[Runner]:
     try:
         from distributed import Client
     except ImportError:
-        raise ReknitError("--scheduler needs Dask. Run: pip install 'reknit[dask]'") from None
+        raise ReknitError(
+            "--scheduler needs Dask. In reknit's checkout, run: pip install '.[dask]'"
+        ) from None
     try:
         client = Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError):

@@ -22,7 +22,7 @@ from reknit.reporting.plots.plot import (
     number_axis,
     tint,
 )
-from reknit.reporting.summary.words import percent
+from reknit.words import percent
 
 ROW_HEIGHT = 16
 MOST_NAMES = 45

@@ -6,14 +6,13 @@ from typing import Any
 from reknit.reporting.summary.agreement import agreement
 from reknit.reporting.summary.distributions import distribution
 from reknit.reporting.summary.sample import Sample
-from reknit.reporting.totals import Totals
+from reknit.reporting.totals import STATUSES, Totals
 from reknit.table.suspects import suspect_codes
 
 WELL, SOMEWHAT = 0.75, 0.95  # the largest ratios of error to baseline that earn each grade
 FEWEST_CELLS = 10
 FEWEST_MISTAKES = 5
 MOST_PLOTTED = 500
-STATUSES = ("filled", "not_applicable", "unfilled")
 
 
 def describe_columns(

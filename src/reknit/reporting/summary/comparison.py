@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 import reknit
 from reknit.evaluation.comparison import Comparison
 from reknit.reporting.summary.plain import plain
-from reknit.reporting.summary.words import counted, joined, percent
+from reknit.words import counted, joined, percent
 
 
 def summarise_comparison(comparison: Comparison) -> dict[str, Any]:

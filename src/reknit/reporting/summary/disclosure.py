@@ -6,12 +6,12 @@ import re
 import numpy as np
 
 from reknit.arrays import Floats, Ints
-from reknit.reporting.summary.words import joined
 from reknit.table.column import Column
 from reknit.table.identifiers import names_a_key
 from reknit.table.insertion import as_text
 from reknit.table.patients import number_patients
 from reknit.table.view import View
+from reknit.words import joined
 
 FEWEST_PATIENTS = 5  # behind any label, bar, pattern or point that is shown
 

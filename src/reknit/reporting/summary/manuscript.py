@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reknit.reporting.summary.sample import LEVEL
-from reknit.reporting.summary.words import counted, joined, percent
+from reknit.words import counted, joined, percent
 
 _METHODS = {
     "auto": "an ensemble of denoising autoencoders trained on the incomplete data",

@@ -12,17 +12,17 @@ from reknit.errors import ReknitError, listing
 from reknit.imputers.cells import status
 from reknit.imputers.completion import Outcome
 from reknit.reporting.summary.chart import describe_chart
-from reknit.reporting.summary.columns import STATUSES, describe_columns
+from reknit.reporting.summary.columns import describe_columns
 from reknit.reporting.summary.gaps import describe_gaps
 from reknit.reporting.summary.manuscript import methods_paragraph
 from reknit.reporting.summary.patients import patient_rows
 from reknit.reporting.summary.plain import plain
 from reknit.reporting.summary.sample import Sample, all_outcomes, take_sample
 from reknit.reporting.summary.verdict import verdict
-from reknit.reporting.summary.words import joined
-from reknit.reporting.totals import Totals, count_gaps
+from reknit.reporting.totals import STATUSES, Totals, count_gaps
 from reknit.table.dental.sums import sum_constraint
 from reknit.table.view import View
+from reknit.words import joined
 
 if TYPE_CHECKING:
     from reknit.imputers.imputer import Imputer

@@ -8,7 +8,8 @@ from scipy.special import bdtr
 
 from reknit.reporting.summary.columns import SOMEWHAT, WELL
 from reknit.reporting.summary.sample import LEVEL
-from reknit.reporting.summary.words import counted, joined, percent
+from reknit.reporting.totals import headline
+from reknit.words import counted, joined, percent, were
 
 GRADES = {
     "well": (
@@ -39,33 +40,12 @@ def verdict(summary: dict[str, Any]) -> dict[str, Any]:
         if (names := [column["name"] for column in ranked if column["grade"] == grade])
     ]
     return {
-        "headline": _headline(summary),
+        "headline": headline(summary["table"], done=summary["run"] is not None),
         "lead": " ".join(_lead(summary)),
         "grades": grades,
         "left_empty": _left_empty(columns),
         "cautions": list(_cautions(summary)),
     }
-
-
-def _headline(summary: dict[str, Any]) -> str:
-    table, done = summary["table"], summary["run"] is not None
-    n_filled, n_unfilled, n_aside = table["filled"], table["unfilled"], table["not_applicable"]
-    if not table["gaps"]:
-        return "The table has no gaps"
-    if n_aside == table["gaps"]:
-        return "Nothing needs filling: no gap applies to its patient"
-    filled = f"{_were(n_filled)} filled" if done else "can be filled"
-    if n_filled == table["gaps"]:
-        return f"The one gap {filled}" if n_filled == 1 else f"All {n_filled:,} gaps {filled}"
-    unfilled = f"{_were(n_unfilled)} not" if done else "cannot"
-    parts = [f"{counted(n_filled, 'gap')} {filled}"]
-    parts += [f"{n_unfilled:,} {unfilled}"] * bool(n_unfilled)
-    parts += [f"{n_aside:,} {'does' if n_aside == 1 else 'do'} not apply"] * bool(n_aside)
-    return joined(parts)
-
-
-def _were(count: int) -> str:
-    return "was" if count == 1 else "were"
 
 
 def _lead(summary: dict[str, Any]) -> Iterator[str]:
@@ -84,7 +64,7 @@ def _lead(summary: dict[str, Any]) -> Iterator[str]:
     }
     if found := [(grades[grade], says) for grade, says in phrases.items() if grades[grade]]:
         (count, says), *others = found
-        parts = [f"{counted(count, 'column')} {_were(count)} filled {says}"]
+        parts = [f"{counted(count, 'column')} {were(count)} filled {says}"]
         parts += [f"{count:,} {says}" for count, says in others]
         yield f"Judged on recorded values that were held out, {joined(parts)}."
     if summary["run"] is not None:
@@ -113,7 +93,7 @@ def _cautions(summary: dict[str, Any]) -> Iterator[str]:
         )
     if names := [c["name"] for c in columns if c["has_inferred_rule"] and c["not_applicable"]]:
         yield (
-            f"{joined(names)} {_were(len(names))} never recorded in some group of rows, so the "
+            f"{joined(names)} {were(len(names))} never recorded in some group of rows, so the "
             "gaps there are taken not to apply. If they do apply, “reknit impute --fill-anyway” "
             "fills them from what the other rows show."
         )

@@ -7,6 +7,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def were(count: int) -> str:
+    return "was" if count == 1 else "were"
+
+
 def percent(share: float | None) -> str:
     """Never 0% or 100% unless it is exactly that."""
     if share is None:
@@ -23,6 +27,10 @@ def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}" if value else "0"
+
+
+def four_digits(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"
 
 
 def joined(parts: Sequence[str], most: int = 6) -> str:
