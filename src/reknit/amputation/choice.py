@@ -119,8 +119,8 @@ def choose_cells(
     random_state: Seed = 0,
 ) -> Amputation:
     """The cells that `ampute` hides, given the same arguments."""
-    mechanism = _one_of("mechanism", mechanism, MECHANISMS)
-    by, shape = _one_of("unit", by, ("cells", "rows")), _one_of("shape", shape, SHAPES)
+    mechanism = one_of("mechanism", mechanism, MECHANISMS)
+    by, shape = one_of("unit", by, ("cells", "rows")), one_of("shape", shape, SHAPES)
     if not isinstance(rate, Real) or not 0 <= rate <= 1:
         raise ReknitError(f"The rate must be a share from 0 to 1, such as 0.3, but is {rate!r}.")
     if weights is not None and mechanism == "mcar":
@@ -130,7 +130,7 @@ def choose_cells(
     if freq is not None and (patterns is None or isinstance(patterns, str)):
         raise ReknitError("`freq` goes with a list of patterns. List them, or leave it out.")
     if isinstance(patterns, str):
-        patterns = _one_of("pattern", patterns, NAMED_PATTERNS)
+        patterns = one_of("pattern", patterns, NAMED_PATTERNS)
     grid, rng = Grid.read(table, schema), np.random.default_rng(random_state)
     scope = grid.fillable if columns is None else grid.select(columns)
     given = None if weights is None else read_weights(grid, weights)
@@ -171,7 +171,7 @@ def choose_cells(
     return Amputation(hidden, *rates, grid.named(scope), grid.named(drivers))
 
 
-def _one_of(what: str, word: object, known: Collection[str]) -> str:
+def one_of(what: str, word: object, known: Collection[str]) -> str:
     if str(word).lower() not in known:
         raise ReknitError(f"Unknown {what} {word!r}. {nearest(word, known)}")
     return str(word).lower()

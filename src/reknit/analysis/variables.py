@@ -29,11 +29,9 @@ class Variables:
         self.used: dict[str, tuple[Column, Floats]] = {}
 
     def describe(self, name: str, series: "pd.Series[Any]") -> Column:
-        return infer_column(name, series, self._entry(name))
-
-    def _entry(self, name: str) -> ColumnSchema:
         implied = notes_of(self.frame).columns.get(name, {})
-        return self.schema.columns.get(name, ColumnSchema()).over(implied)
+        entry = self.schema.columns.get(name, ColumnSchema()).over(implied)
+        return infer_column(name, series, entry)
 
     def _read(self, node: ast.AST) -> tuple[Column, Floats]:
         name = self.spelling.check(self.spelling.show(node))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from reknit.atomic import staged
 from reknit.errors import ReknitError
+from reknit.files.results_file import write_results
 
 TRIAL = ["mechanism", "rate", "repeat"]
 TABLES = ("ranking", "scores", "by_column", "by_group", "failures")
@@ -88,8 +89,3 @@ def files_of(path: Path) -> list[Path]:
     if path.suffix.lower() != ".csv":
         raise ReknitError(f"Cannot write a comparison as {path.name}. End it in .csv or .json.")
     return [path, *(path.with_suffix(f".{name}{path.suffix}") for name in TABLES[1:])]
-
-
-def write_results(table: pd.DataFrame, path: Path) -> None:
-    """Write CSV. A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-    table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(path, index=False)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from reknit.amputation import MECHANISMS, choose_cells
-from reknit.errors import ReknitError, nearest
+from reknit.amputation.choice import one_of
+from reknit.errors import ReknitError
 from reknit.evaluation.splits import choose_test_rows
 from reknit.evaluation.trial import Trial, Truth
 from reknit.table.schema import Schema
@@ -30,11 +31,7 @@ class Design:
     @classmethod
     def checked(cls, mechanisms: Any, rates: Any, repeats: Any, split: Any, seed: int) -> "Design":
         mechanisms, rates = _distinct(mechanisms, "mechanism"), _distinct(rates, "rate")
-        for mechanism in mechanisms:
-            if mechanism not in MECHANISMS:
-                raise ReknitError(
-                    f"Unknown mechanism {mechanism!r}. {nearest(mechanism, MECHANISMS)}"
-                )
+        mechanisms = tuple(one_of("mechanism", given, MECHANISMS) for given in mechanisms)
         split = USUAL_SPLIT if split is True else None if split is False else split
         for what, share in [
             *product(["rate"], rates),

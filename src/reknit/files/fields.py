@@ -146,7 +146,7 @@ class Survey:
         grouped = any(sign != mark for sign in numbers.doubts) and not numbers.marks
         return Numbers(
             mark,
-            0 if grouped else numbers.fewest_decimals % 99,
+            0 if grouped else numbers.decimals,
             numbers.unit,
             "text" if has_words or numbers.n_limits else dtype,
             has_words,

@@ -16,6 +16,7 @@ from reknit.files.texts import brief_text, matches, replaced
 from reknit.table import spelling
 
 PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
+_NO_NUMBER_YET = 99  # more decimals than any column shows
 _THOUSANDS_OR_DECIMALS = r"-?[1-9]\d{0,2}\.\d{3}"
 _CODE = r"0\d+|\d{16,}|\d+(?:,\d{1,2}){2,}"  # 007, too many digits for a float, or a list
 _CANDIDATE = r"(?:[<>=≤≥$€£¥ ]*[-+(]?[.,]?\d.*|(?i:[-+]?inf(?:inity)?))"
@@ -62,7 +63,7 @@ class NumberSurvey:
     n_limits: int = 0
     coded: bool = False
     whole: bool = True
-    fewest_decimals: int = 99
+    fewest_decimals: int = _NO_NUMBER_YET
     marks: Counter[str] = field(default_factory=Counter)  # of numbers that allow only one
     doubts: dict[str, int] = field(default_factory=dict)  # by sign, the first line like 1.234
     units: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -104,6 +105,10 @@ class NumberSurvey:
         if not typed["limit"]:
             decimals = min(len(text.partition(".")[2]) for text in readings.values())
             self.fewest_decimals = min(self.fewest_decimals, 0 if typed["exponent"] else decimals)
+
+    @property
+    def decimals(self) -> int:
+        return 0 if self.fewest_decimals == _NO_NUMBER_YET else self.fewest_decimals
 
     @property
     def unit(self) -> tuple[str, str]:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
-from reknit.imputers.row_sample import Sampler, Spans, join, patient_column, patient_cuts
+from reknit.imputers.patient_rows import Spans, patient_column, patient_cuts
+from reknit.imputers.row_sample import Sampler, join
 from reknit.imputers.sampling import Deltas, Shifts
 from reknit.imputers.settings import check_imputations
 from reknit.table.frames import as_frame

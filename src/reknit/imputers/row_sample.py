@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats
 from reknit.imputers.noise import cell_uniforms
+from reknit.imputers.patient_rows import patient_keys
 from reknit.table import spelling
 from reknit.table.column import distinct_cells
-from reknit.table.dental.recognition import find_chart
 from reknit.table.limits import MAX_LEVELS
 from reknit.table.schema import LEVEL_KINDS, Schema
 
@@ -24,25 +24,6 @@ SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 20_000_000
 ROWS_PER_RARE_LABEL = 3
 MOST_NUMERIC_LABELS = 100
-
-
-def patient_column(first_rows: pd.DataFrame, schema: Schema) -> str | None:
-    """The column whose rows belong together: the schema's group, or a long chart's patient."""
-    if schema.group:
-        return schema.group if schema.group in first_rows else None  # fitting names the mistake
-    chart = find_chart(first_rows, schema)
-    return chart.patient if chart else None
-
-
-def patient_keys(part: pd.DataFrame, first_row: int, group: str | None) -> Ints:
-    """For each row, a number that it shares with its patient's rows in any part of the table."""
-    places = np.arange(first_row, first_row + len(part))
-    if group is None:
-        return places
-    positions, cells = distinct_cells(part[group])
-    hashes = pd.util.hash_array(np.array([*map(spelling.exact_key, cells), ""], dtype=object))
-    unnamed = np.array([*map(spelling.is_label_gap, cells), True])
-    return np.where(unnamed[positions], places, hashes.view(np.int64)[positions])
 
 
 class Tally(NamedTuple):
@@ -136,31 +117,3 @@ def join(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
             merged = {name: pd.CategoricalDtype(list(found), dtype.ordered)}
             parts = [part.astype(merged) for part in parts]
     return pd.concat([part for part in parts if len(part)] or parts[:1])
-
-
-class Spans(NamedTuple):
-    """Where each patient's rows start and end, within some part of a table."""
-
-    keys: Ints
-    first: Ints
-    last: Ints
-
-    @classmethod
-    def of(cls, part: pd.DataFrame, first_row: int, group: str) -> "Spans":
-        places = np.arange(first_row, first_row + len(part))
-        return cls(patient_keys(part, first_row, group), places, places).joined()
-
-    def joined(self) -> "Spans":
-        order = np.argsort(self.keys, kind="stable")
-        keys, starts = np.unique(self.keys[order], return_index=True)
-        ends = np.append(starts[1:], len(order))[: len(starts)] - 1
-        return Spans(keys, self.first[order[starts]], self.last[order[ends]])
-
-
-def patient_cuts(parts: Iterable[Spans], n_rows: int) -> Ints:
-    """The row numbers, from 0 to `n_rows`, before which the table can be cut between patients."""
-    _, first, last = Spans(*map(np.concatenate, zip(*parts, strict=True))).joined()
-    n_open = np.zeros(n_rows + 1, dtype=np.int32)
-    n_open[first + 1] += 1
-    n_open[last + 1] -= 1
-    return np.flatnonzero(n_open.cumsum(dtype=np.int32) == 0)

@@ -13,7 +13,7 @@ from reknit.files import formats
 from reknit.imputers.imputer import Imputer
 from reknit.imputers.loading import load
 from reknit.imputers.methods import make_method
-from reknit.imputers.row_sample import patient_column
+from reknit.imputers.patient_rows import patient_column
 from reknit.imputers.sampling import Deltas, Shifts
 from reknit.imputers.settings import check_imputations, check_level, resolve_seed
 from reknit.scaling import cluster
@@ -56,7 +56,10 @@ class Done(NamedTuple):
 
 def impute_file(stream: Stream, request: Request) -> Done:
     imputer = _saved(request) or Imputer(
-        request.method or "auto", request.schema, True, request.device, request.seed or 0
+        request.method or "auto",
+        request.schema,
+        device=request.device,
+        random_state=request.seed or 0,
     )
     _check_request(request, imputer)
     _check_output(stream, request)

@@ -8,7 +8,8 @@ import pandas as pd
 from reknit import progress
 from reknit.errors import ReknitError
 from reknit.files.batches import Batched
-from reknit.imputers.row_sample import Sampler, Spans, join, patient_column, patient_cuts
+from reknit.imputers.patient_rows import Spans, patient_column, patient_cuts
+from reknit.imputers.row_sample import Sampler, join
 from reknit.table.schema import Schema
 
 BATCH_CELLS = 1_500_000
