@@ -85,3 +85,23 @@ def test_stray_words_and_exported_gap_codes_among_numbers():
     filled = Imputer("median").fit_transform(frame)["q"]
     assert list(filled[:10]) == list(frame["q"][:10])
     assert list(filled[10:]) == ["45", "45"]
+
+
+def test_measurements_that_resemble_identifiers():
+    frame = pd.DataFrame(
+        {
+            "PT": RNG.integers(60, 121, N),
+            "rbc": RNG.normal(4.7e6, 4e5, N).round(),
+            "nhs_cost": RNG.integers(100, 9000, N),
+            "first_drug_name": RNG.choice(["a", "b", "c", "d"], N),
+            "pt_id_consult": RNG.choice(["yes", "no"], N),
+        }
+    )
+    assert all(column.modelled for column in Plan.infer(frame, Schema()).columns)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "boolean", "category"])
+def test_an_empty_column_of_any_type(dtype):
+    frame = pd.DataFrame({"a": pd.Series([None] * 9, dtype=dtype), "x": [1.5, None, 3] * 3})
+    schema = {"columns": {"a": {"missing": [9]}}}
+    assert Imputer("mean", schema).fit(frame).columns_.kind["a"] == "empty"

@@ -44,6 +44,21 @@ def test_it_holds_no_patient_data(saved):
         assert repr(value).encode() not in stored
 
 
+@pytest.mark.parametrize("schema", [None, {"group": "patient_id"}])
+def test_nor_what_repeats_over_a_patients_visits(schema, tmp_path):
+    rng = np.random.default_rng(0)
+    days = rng.choice(20_000, 40, replace=False)
+    patients = clinic(40).assign(
+        code=[f"ZAB{number}" for number in range(40)],
+        born=pd.Timestamp("1970-01-01") + pd.to_timedelta(days, "D"),
+    )
+    visits = patients.loc[patients.index.repeat(6)].assign(pulse=rng.integers(50, 120, 240))
+    reknit.Imputer(schema=schema).fit(visits).save(tmp_path / "model")
+    stored = (tmp_path / "model").read_bytes()
+    assert b"ZAB" not in stored
+    assert sum(np.float64(day).tobytes() in stored for day in days) <= 2
+
+
 @pytest.mark.parametrize(
     "damage",
     [

@@ -40,3 +40,14 @@ def test_other_rows_inform_the_fill(imputer):
 
 def test_quality_is_not_flattered_by_copies(imputer):
     assert imputer.quality_.loc["age", "ratio"] > 0.8
+
+
+def test_a_patients_drawn_rows_resemble_each_other():
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(150), 4)
+    level = 10 * rng.normal(size=150)[patient] + 2 * rng.normal(size=600)
+    table = pd.DataFrame({"pid": patient, "visit": [1, 2, 3, 4] * 150, "level": level})
+    table.loc[patient < 40, "level"] = np.nan
+    drawn = Imputer(schema={"group": "pid"}).fit(table).sample(table, 1)[0]
+    by_patient = drawn[patient < 40].groupby("pid")["level"]
+    assert by_patient.mean().std() > 2 * by_patient.std().mean()

@@ -86,6 +86,16 @@ def test_a_value_that_rules_settle_has_no_interval():
     assert list(low["eye"]) == list(high["eye"]) == list(cohort(100, 0)["eye"])
 
 
+def test_a_small_difference_of_two_wide_columns_stays_small():
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame({"first": rng.integers(0, 700, 200), "days": rng.integers(0, 20, 200)})
+    table = with_gaps(truth.assign(last=truth["first"] + truth["days"]), 0.4)
+    imputer = Imputer(schema={"columns": {"days": {"equals": "last - first"}}}).fit(table)
+    for filled in (imputer.transform(table), *imputer.sample(table, 2)):
+        assert (filled["days"] == filled["last"] - filled["first"]).all()
+        assert filled["days"].between(0, 19).all()
+
+
 def test_roles_and_codes_that_do_not_apply():
     table = with_gaps(cohort(60, 0)[["eye", "sbp", "dbp", "height"]])
     table.loc[:4, "height"] = -1

@@ -66,7 +66,7 @@ def test_draws_keep_a_slope(draws):
 def test_draws_carry_the_uncertainty_of_the_fit():
     rng = np.random.default_rng(0)
     seen = pd.DataFrame(rng.normal(size=(40, 2)), columns=["a", "b"])
-    new = pd.DataFrame({"a": np.zeros(1500), "b": np.nan})
+    new = pd.DataFrame({"a": np.resize(seen["a"], 1500), "b": np.nan})
     means = [table["b"].mean() for table in Imputer().fit(seen).sample(new, m=30)]
     # With a fixed model, the means would vary by only 1 / sqrt(1500).
     assert np.std(means) == pytest.approx(seen["b"].std() / np.sqrt(40), rel=0.45)
@@ -109,3 +109,16 @@ def test_a_delta_moves_only_the_drawn_values(imputer, draws):
 def test_bad_requests(imputer, call, message):
     with pytest.raises(ReknitError, match=message):
         call(imputer)
+
+
+def test_a_skewed_column_keeps_its_low_end():
+    rng = np.random.default_rng(0)
+    severity = rng.normal(size=600)
+    crp = pd.Series(np.exp(1 + 2 * severity).round(2))
+    marker = severity + rng.normal(0, 0.4, 600)
+    table = pd.DataFrame({"crp": crp.mask(crp.index < 200), "marker": marker})
+    imputer = Imputer().fit(table)
+    low, high = (ends["crp"][:200] for ends in imputer.interval(table))
+    assert crp[:200].between(low, high).mean() > 0.82
+    assert imputer.sample(table, 1)[0]["crp"][:200].quantile(0.1) < 2 * crp.quantile(0.1)
+    assert imputer.transform(table)["crp"][:200].min() < crp.quantile(0.25)

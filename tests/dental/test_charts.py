@@ -17,7 +17,7 @@ SITES = SMALL.filter(regex="^(pd|cal)").columns
 
 
 def to_long(wide):
-    cells = wide.melt(["patient_id", "age"], SITES)
+    cells = wide.melt(["patient_id", "age"], wide.filter(regex="^(pd|cal)").columns)
     cells[["name", "tooth", "site"]] = cells["variable"].str.split("_", expand=True)
     keys = ["patient_id", "age", "tooth", "site"]
     return cells.pivot(index=keys, columns="name", values="value").astype(float).reset_index()
@@ -90,6 +90,22 @@ def ramfjord_after(n_full):
     return COHORT.mask(protocol_cells(COHORT, None, "ramfjord") & (COHORT.index >= n_full)[:, None])
 
 
+def only_teeth(numbers):
+    """The later patients keep these teeth, and nothing says which others are there."""
+    table = COHORT.filter(regex="^(?!present)")
+    skipped = table.columns.str.contains(f"_t(?!{numbers})")
+    return table.mask(skipped & (table.index >= 60)[:, None])
+
+
+def test_sites_with_no_row_are_reconstructed_like_empty_ones():
+    long = to_long(ramfjord_after(30)[:45])
+    long.insert(0, "id", range(len(long)))
+    imputer = reknit.Imputer(schema={"chart": {"present": "all"}}).fit(long)
+    padded, bare = (reknit.prevalence(imputer, t, m=3).patients for t in (long, long.dropna()))
+    assert len(bare) == 45
+    assert (bare.mean() - padded.mean()).abs().max() < 0.08
+
+
 def test_prevalence_from_partial_charts(run, tmp_path):
     partial = ramfjord_after(60)
     partial.to_csv(tmp_path / "charts.csv", index=False)
@@ -121,6 +137,9 @@ def test_prevalence_from_partial_charts(run, tmp_path):
     ("table", "message"),
     [
         (ramfjord_after(60).filter(regex="^(?!present)"), "nothing says which others"),
+        (only_teeth("0[2-8]|2[5-9]|3."), "nothing says which others"),
+        (only_teeth("0[2-5]|1[89]|2[01]"), "nothing says which others"),
+        (only_teeth("0[357]|1[0249]|2[1368]|30"), "nothing says which others"),
         (ramfjord_after(0), "sample of full-mouth charts"),
         (COHORT[["age", "bmi"]], "not a periodontal chart"),
     ],

@@ -11,7 +11,7 @@ from reknit.imputers.imputer import Imputer
 from reknit.pooling import ONE_TABLE, check_confidence, pool
 from reknit.table.dental import cases
 from reknit.table.dental.chart import Chart
-from reknit.table.dental.protocols import PROTOCOLS
+from reknit.table.dental.protocols import look_partial, with_all_rows
 from reknit.table.frames import Table, as_frame
 from reknit.table.patients import first_rows
 from reknit.table.plan import Plan
@@ -51,11 +51,12 @@ def prevalence(imputer: Imputer, table: Table, m: int = 20, *, level: float = 0.
             "it under [chart] in a schema."
         )
     cases.check_full_mouth(plan.chart)
+    frame, labels = with_all_rows(frame, plan.chart), frame.index
     _refuse_unknown_presence(plan, plan.chart, frame)
     categories = np.array(
         [
-            cases.classify(plan.chart, plan.chart.arrange(frame, plan.encode(as_frame(drawn))))
-            for drawn in (imputer if fitted else imputer.fit(table)).iter_samples(table, m)
+            cases.classify(plan.chart, plan.chart.arrange(frame, plan.encode(drawn)))
+            for drawn in (imputer if fitted else imputer.fit(table)).iter_samples(frame, m)
         ]
     )
     dentate = categories[0] != cases.NO_TEETH
@@ -64,7 +65,7 @@ def prevalence(imputer: Imputer, table: Table, m: int = 20, *, level: float = 0.
     member = categories[..., None] == np.arange(len(cases.CATEGORIES))
     patients = pd.DataFrame(
         np.where(dentate[:, None], member.mean(0), np.nan),
-        index=frame.index[first_rows(plan.chart.rows(frame).patient)],
+        index=labels[first_rows(plan.chart.rows(frame).patient)],
         columns=list(cases.CATEGORIES),
     )
     shares = pd.DataFrame(member[:, dentate].mean(1), columns=list(cases.CATEGORIES))
@@ -77,17 +78,12 @@ def _refuse_unknown_presence(plan: Plan, chart: Chart, frame: pd.DataFrame) -> N
     """Taking unexamined teeth for absent ones would give a partial examination's low prevalence."""
     gaps = np.isnan(plan.encode(frame))
     present = chart.present(frame, chart.rows(frame), dict(zip(plan.names, ~gaps.T, strict=True)))
-    for name, (examined, _) in PROTOCOLS.items():
-        inside = present[:, examined].sum(1)
-        only_those = (inside == present.sum(1)) & (inside >= len(examined) * 2 / 3)
-        if len(examined) < len(cases.COUNTED_TEETH) and only_those.sum() >= max(
-            2, len(present) / 50
-        ):
-            raise ReknitError(
-                f"{only_those.sum()} patients have only the teeth of the {name} protocol, and "
-                "nothing says which others are there. Add columns such as `present_16`, or set "
-                'present = "all" under [chart] in a schema.'
-            )
+    if (n_partial := look_partial(present).sum()) >= max(2, len(present) / 50):
+        raise ReknitError(
+            f"{n_partial} patients seem to have had only some teeth examined, and nothing says "
+            'which others are there. Add columns such as `present_16`, or set present = "all" '
+            "under [chart] in a schema."
+        )
 
 
 def _pool_shares(shares: pd.DataFrame, n_patients: int, level: float) -> pd.DataFrame:

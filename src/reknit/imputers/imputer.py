@@ -97,8 +97,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         plan = self.make_plan(frame)
         view = View(Layout(plan), frame)
         task = Task(view.layout.columns, seed, device, view.layout.repeats)
+        patients = None if plan.chart else plan.patients_of(frame)
         if task.columns:
-            method.fit(view.model_codes, task, view.patients)
+            method.fit(view.model_codes, task, patients)
         self._start(view.layout, method, task.seed, has_names(X))
         self.columns_ = plan.describe(view.codes)
         self.broken_rules_ = plan.rules.broken_by(view.codes)
@@ -109,7 +110,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ]
         self._assessments: dict[str, dict[str, Any]] = {}
         # Measuring a baseline takes a second fit, so it waits until someone asks.
-        self._unmeasured = (view.model_codes, view.patients) if task.columns else None
+        self._unmeasured = (view.model_codes, patients) if task.columns else None
         if method.held_out is not None:
             self._assess(method.held_out)
             method.held_out = None

@@ -18,6 +18,7 @@ from reknit.table.repair import violation
 from reknit.table.view import View
 
 REDRAWS = 8
+TURNS = 4  # a patient's further rows share the last turn
 
 Deltas = Mapping[str, float | Mapping[Any, float]]
 
@@ -76,7 +77,7 @@ def draw_table(
     wanted = view.open.copy()
     for position in rules.gates:
         wanted[:, position] &= ~rules.closed(position, view.codes, decided_only=True)
-    wanted[:, list(rules.equals)] = False
+    wanted[:, list(rules.equals.keys() - set(rules.differences))] = False
     model_wanted = view.to_model(wanted) & np.isnan(given)
     log_odds = {
         place: shifts.log_odds[origin]
@@ -95,6 +96,16 @@ def draw_table(
             drawn[rows] = np.where(cells[rows], values, codes[rows])
         return drawn
 
+    def draw_in_turn(codes: Floats, cells: Mask, attempt: int) -> Floats:
+        """A patient's later rows are drawn given the earlier ones, so that the rows cohere."""
+        if view.patients is None:
+            return draw(codes, cells, attempt)
+        turns = pd.Series(cells.any(1)).groupby(view.patients).cumsum().to_numpy()
+        for turn in range(1, TURNS + 1):
+            codes = draw(codes, cells & (turns.clip(max=TURNS) == turn)[:, None], attempt)
+            view.average_other_rows(codes)
+        return codes
+
     if view.patients is not None:
         # A patient's own columns come first, and all of their rows are drawn given those.
         shared = np.zeros_like(model_wanted)
@@ -104,7 +115,7 @@ def draw_table(
         model_wanted &= np.isnan(given)
     drawn, cells = given, model_wanted
     for attempt in range(REDRAWS + 1):
-        drawn = np.where(cells, draw(given, cells, attempt), drawn)
+        drawn = np.where(cells, draw_in_turn(given, cells, attempt), drawn)
         proposed = _shifted(view, view.to_table(drawn), shifts, key, first_row, rounding)
         codes = candidates(view, proposed, rounding)
         broken = violation(rules, codes, view.open, rounding) > 0
@@ -135,5 +146,6 @@ def _shifted(
             else delta
         )
         # A value that the patient's other rows settle is known, and not drawn.
-        proposed[:, position] += steps * np.isnan(settled[:, position])
+        shifted = proposed[:, position] + steps * np.isnan(settled[:, position])
+        proposed[:, position] = shifted.clip(*column.natural_range)
     return proposed

@@ -59,16 +59,21 @@ def level_bins(values: Floats, levels: Floats) -> Bins:
     return Bins(levels, levels, counts / counts.sum())
 
 
+def _rounded_end(distinct: Floats, step: float) -> float:
+    """The least value, rounded up by a small part of its distance to the values nearby."""
+    grain = 10.0 ** math.floor(
+        math.log10((distinct[max(1, len(distinct) // 20)] - distinct[0]) / 4)
+    )
+    return math.ceil(distinct[0] / grain) * grain if grain > step else float(distinct[0])
+
+
 def number_bins(values: Floats, step: float) -> Bins:
     """Bins for observed numbers that are multiples of `step`, or unrounded where that is 0."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= 2 or len(distinct) <= min(MAX_BINS, len(values) / 4):
         return level_bins(values, distinct)
     # Rounded ends and interpolated cuts, so that a saved model repeats no patient's exact value.
-    grain = 10.0 ** math.floor(math.log10((distinct[-1] - distinct[0]) / 200))
-    least, most = distinct[0], distinct[-1]
-    if grain > step:
-        least, most = math.ceil(least / grain) * grain, math.floor(most / grain) * grain
+    least, most = _rounded_end(distinct, step), -_rounded_end(-distinct[::-1], step)
     ranks = (counts.cumsum() - counts / 2) / len(values)
     position = ranks + (distinct - distinct[0]) / (distinct[-1] - distinct[0])
     cuts = np.interp(np.linspace(position[0], position[-1], MAX_BINS + 1)[1:-1], position, distinct)

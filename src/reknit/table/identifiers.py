@@ -10,17 +10,20 @@ from reknit.arrays import Floats
 
 FEW_ANSWERS = 6
 
-_KEY_WORDS = {"id", "ids", "identifier", "uid", "uuid", "guid", "mrn", "ssn", "seqn", "nhs"}
+_KEY_WORDS = {"id", "ids", "identifier", "uid", "uuid", "guid", "mrn", "ssn", "seqn"}
 _KEY_NAME = re.compile(
-    r"(u?subj(ect)?|pat(ient)?|pt|participant|person|record|case|study|encounter|visit|accession"
-    r"|hospital|medicalrecord|p)(id|no|nr|num|number|code)"
+    r"(u?subj(ect)?|pat(ient)?|pt|participant|person|client|record|case|study|encounter|visit"
+    r"|chart|hospital|medicalrecord|p)(id|no|nr|num|number|code)"
+    r"|(nhs|nhi|accession)(no|nr|num|number)?"
 )
 _CONTACT_WORDS = {
     *("phone", "telephone", "tel", "mobile", "fax", "email", "mail", "address", "street"),
     *("surname", "forename", "firstname", "lastname", "fullname", "initials", "postcode", "zip"),
 }
-_PERSON_WORDS = {"patient", "subject", "participant", "person", "pt", "record"}
-_NAME_WORDS = _PERSON_WORDS | {"first", "last", "full", "given", "family", "middle", "contact"}
+_PERSON_WORDS = {"patient", "subject", "participant", "person", "client", "pt", "record"}
+_NAME_WORDS = {"name", "first", "last", "full", "given", "family", "middle", "maiden"}
+_KIN_WORDS = {"contact", "mother", "father", "guardian", "kin", "spouse"}
+_YES_NO = {"yes", "no", "y", "n", "true", "false"}
 _NOTE_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks", "narrative", "text"}
 _PLACE_WORDS = {"site", "hospital", "centre", "center", "clinic", "ward", "arm", "group", "visit"}
 _CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|\(?\+?\d{3}\)?[ -]\d{3}[ -]\d{4}|\d{3}-\d\d-\d{4}")
@@ -36,30 +39,34 @@ def names_a_key(name: str) -> bool:
     return bool(words & _KEY_WORDS or _KEY_NAME.fullmatch(joined) or joined in _PERSON_WORDS)
 
 
+def names_a_person(name: str) -> bool:
+    words = _words(name)
+    personal = words & (_PERSON_WORDS | _KEY_WORDS - {"id"}) or words == {"id"}
+    return bool(personal) and names_a_key(name)
+
+
 def _keys_patients(name: str, n_distinct: int, n_cells: int) -> bool:
     """A key with few values, such as `site_id`, is a useful label unless it is a patient's."""
-    words = _words(name)
-    if not names_a_key(name):
-        return False
-    personal = words & (_PERSON_WORDS | _KEY_WORDS - {"id"}) or words == {"id"}
-    return bool(
-        personal or n_distinct > n_cells / 2 or (n_distinct > 30 and not words & _PLACE_WORDS)
-    )
+    many = n_distinct > n_cells / 2 or (n_distinct > 30 and not _words(name) & _PLACE_WORDS)
+    return names_a_person(name) or (names_a_key(name) and many)
 
 
 def identifying_numbers(name: str, numbers: Floats, counts: Any) -> str | None:
     """Why these distinct numbers are an identifier, or None where they are measurements."""
     if (numbers != np.round(numbers)).any() or len(numbers) < 3:
         return None
-    if _keys_patients(name, len(numbers), counts.sum()) or (
-        _words(name) & _CONTACT_WORDS and numbers.min() >= 100
-    ):
+    # Among numbers, PT is the prothrombin time.
+    is_key = _words(name) != {"pt"} and _keys_patients(name, len(numbers), counts.sum())
+    if is_key or (_words(name) & _CONTACT_WORDS and numbers.min() >= 100):
         return "its name marks an identifier"
     if len(numbers) >= 50 and counts.max() == 1:
         # Measurements that fill half of their range would repeat.
         if np.ptp(numbers) < 2 * len(numbers):
             return "a different serial number in each row"
-        if numbers.min() >= 1e6 and numbers.max() < 10 ** (np.floor(np.log10(numbers.min())) + 1):
+        # Counts of cells reach millions too, but crowd around their middle.
+        flat = np.ptp(np.quantile(numbers, [0.25, 0.75])) > 0.4 * np.ptp(numbers)
+        digits = len(f"{max(numbers.min(), 0):.0f}")
+        if digits >= (7 if flat else 8) and numbers.max() < 10.0**digits:
             return "a different number of the same length in each row"
     return None
 
@@ -70,7 +77,11 @@ def identifying_text(name: str, labels: Counter[str]) -> tuple[str, str] | None:
     n_words = sum(len(label.split()) for label in labels) / len(labels)
     if any(_CONTACT.fullmatch(label) for label in labels):
         return "identifier", "contact details"
-    personal_name = "name" in words and (words & _NAME_WORDS or len(words) == 1)
+    if labels.keys() <= _YES_NO:
+        return None
+    personal_name = "name" in words and (
+        words <= _NAME_WORDS or words & (_PERSON_WORDS | _KIN_WORDS)
+    )
     n_single = sum(count == 1 for count in labels.values())
     # "Has a telephone" and "notes were taken" have a few answers, each given many times.
     answers = len(labels) <= FEW_ANSWERS and n_cells >= 4 * len(labels) and not n_single

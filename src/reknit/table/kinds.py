@@ -88,9 +88,9 @@ def _recorded_cells(
                 f"Column {name!r} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, the "
                 "limit. Look for an unclosed quote, or remove the column."
             )
-        kept &= [not spelling.is_label_gap(cell) for cell in cells]
+        kept &= ~np.fromiter(map(spelling.is_label_gap, cells), bool)
     if coded := {spelling.loose_key(code) for code in (*entry.missing, *entry.not_applicable)}:
-        kept &= [spelling.loose_key(cell) not in coded for cell in cells]
+        kept &= np.fromiter((spelling.loose_key(cell) not in coded for cell in cells), bool)
     return cells[kept], counts[kept]
 
 
@@ -146,11 +146,11 @@ def _number_kind(name: str, numbers: Floats, counts: Any, entry: ColumnSchema) -
         return "constant", "one value only"
     if len(numbers) == 2:
         return "binary", "two distinct values"
-    if (numbers != np.round(numbers)).any():
-        return "continuous", "numbers with decimals"
-    if len(numbers) <= MOST_GRADES and counts.sum() >= 2 * len(numbers):
-        return "ordinal", f"{len(numbers)} distinct whole numbers"
-    return "whole", "whole numbers"
+    whole = (numbers == np.round(numbers)).all()
+    # Doses such as 2.5, 5 and 10 are grades too, but it takes more repeats to show it.
+    if len(numbers) <= MOST_GRADES and counts.sum() >= (2 if whole else 10) * len(numbers):
+        return "ordinal", f"{len(numbers)} distinct {'whole ' if whole else ''}numbers"
+    return ("whole", "whole numbers") if whole else ("continuous", "numbers with decimals")
 
 
 def _label_kind(name: str, cells: "pd.Index[Any]", counts: Ints) -> tuple[str, str]:

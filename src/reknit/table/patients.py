@@ -1,6 +1,6 @@
 """Tables with several rows per patient."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,16 @@ import pandas as pd
 from reknit.arrays import Floats, Ints
 from reknit.table import spelling
 from reknit.table.column import distinct_cells
+from reknit.table.identifiers import names_a_key, names_a_person
 
 FEWEST_PATIENTS = 3
+
+
+def patient_key(frame: pd.DataFrame, names: Iterable[str]) -> str | None:
+    """Of the columns named like keys whose values repeat, the one likeliest to name patients."""
+    counts = {name: len(distinct_cells(frame[name])[1]) for name in names if names_a_key(name)}
+    repeating = [name for name, count in counts.items() if 0 < count < frame[name].count()]
+    return max(repeating, key=lambda name: (names_a_person(name), counts[name]), default=None)
 
 
 def number_patients(frame: pd.DataFrame, key: Sequence[str]) -> Ints:

@@ -18,7 +18,7 @@ from reknit.table.dental.recognition import find_chart
 from reknit.table.dental.sums import find_sums, sum_constraint
 from reknit.table.kinds import infer_column
 from reknit.table.notes import notes_of
-from reknit.table.patients import first_rows, is_per_patient, number_patients
+from reknit.table.patients import first_rows, is_per_patient, number_patients, patient_key
 from reknit.table.rules import Rules
 from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
 from reknit.table.suspects import suspect_codes
@@ -50,6 +50,7 @@ class Plan:
             {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
             group=schema.group or (chart.patient if chart else None),
         )
+        plan = plan._with_repeated_identifiers(frame, entries)
         codes = plan.encode(frame)
         if chart:
             plan = plan._with_chart(frame, chart, codes, entries)
@@ -69,6 +70,33 @@ class Plan:
             general, codes, undeclared, plan.rules.needs, plan._independent(frame)
         )
         return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
+
+    def patients_of(self, frame: pd.DataFrame) -> Ints | None:
+        """Each row's patient, by the group or else by an identifier that repeats."""
+        identifiers = [column.name for column in self.columns if column.kind == "identifier"]
+        key = self.group or patient_key(frame, identifiers)
+        return number_patients(frame, [key]) if key else None
+
+    def _with_repeated_identifiers(
+        self, frame: pd.DataFrame, entries: dict[str, ColumnSchema]
+    ) -> "Plan":
+        """A name or number copied over a patient's rows looks like a label: judge one row each."""
+        if (patients := self.patients_of(frame)) is None:
+            return self
+
+        def judged(column: Column) -> Column:
+            series, entry = frame[column.name], entries[column.name]
+            if column.kind not in ("nominal", "whole") or entry.kind or entry.levels:
+                return column
+            if not is_per_patient(column.encode(series), patients):
+                return column
+            recorded = np.flatnonzero(series.notna())
+            once = series.iloc[recorded[first_rows(patients[recorded])]]
+            found = infer_column(column.name, once, entry)
+            reason = found.reason.replace("row", "patient")
+            return replace(found, reason=reason) if found.kind in PASSED_KINDS else column
+
+        return replace(self, columns=tuple(map(judged, self.columns)))
 
     def _independent(self, frame: pd.DataFrame) -> Mask:
         """One row of each patient: further rows repeat their gaps, and are no new evidence."""

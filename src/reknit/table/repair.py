@@ -50,21 +50,30 @@ def enforce(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) ->
 
 def _enforce_linked(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Repaired:
     conflicted = np.zeros_like(open_cells)
-    broken = np.flatnonzero(violation(rules, proposed, open_cells, rounding))
-    chunk = max(1, CANDIDATE_CELLS // (2 * len(_STRIDES) * proposed.shape[1]))
-    for start in range(0, len(broken), chunk):
-        rows = broken[start : start + chunk]
-        proposed[rows] = _search(rules, proposed[rows], open_cells[rows], rounding)
+    if rules.differences:
+        inputs = open_cells & ~np.isin(np.arange(len(rules.columns)), rules.differences)
+        _move(rules, proposed, inputs & (inputs != open_cells).any(1)[:, None], rounding)
+    any_broken = _move(rules, proposed, open_cells, rounding)
     while True:
         usable = open_cells & ~conflicted
         codes, skipped = rules.settle(np.where(conflicted, np.nan, proposed), usable, rounding)
         filled = usable & ~np.isnan(codes)
         unmet = np.zeros_like(conflicted)
-        for check in rules.checks(codes) if len(broken) else ():
+        for check in rules.checks(codes) if any_broken else ():
             unmet[:, check.columns] |= (check.violation > 0)[:, None] & filled[:, check.columns]
         if not unmet.any():
             return Repaired(codes, skipped, conflicted)
         conflicted |= unmet
+
+
+def _move(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> bool:
+    """Repair the rows that break a rule, in place and as far as can be. Says whether any did."""
+    broken = np.flatnonzero(violation(rules, proposed, open_cells, rounding))
+    chunk = max(1, CANDIDATE_CELLS // (2 * len(_STRIDES) * proposed.shape[1]))
+    for start in range(0, len(broken), chunk):
+        rows = broken[start : start + chunk]
+        proposed[rows] = _search(rules, proposed[rows], open_cells[rows], rounding)
+    return len(broken) > 0
 
 
 def _search(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Floats:

@@ -92,6 +92,33 @@ class Rules:
             for group in groups
         ]
 
+    @cached_property
+    def differences(self) -> list[int]:
+        """Derived columns that vary far less than their inputs could make them.
+
+        A length of stay is one. Small errors in its two dates would swamp it, so the model's own
+        value for it stands, and the dates give way.
+        """
+        seen = np.array([column.seen for column in self.columns])
+
+        middle = np.where([column.is_label for column in self.columns], 0, seen.mean(1))
+
+        def reach(formula: Expression, read: int) -> float:
+            ends = np.tile(middle, (2, 1))
+            ends[:, read] = seen[read]
+            return float(np.ptp(formula.evaluate(ends)))
+
+        return [
+            position
+            for position, formula in self.equals.items()
+            if self.columns[position].modelled and not self.columns[position].is_label
+            if any(
+                reach(formula, read) > 3 * np.ptp(seen[position]) > 0
+                for read in formula.reads
+                if not self.columns[read].is_label
+            )
+        ]
+
     def depths(self) -> Ints:
         """Per column, the longest chain of rules that leads to it."""
         depths = np.zeros(len(self.columns), dtype=np.int64)

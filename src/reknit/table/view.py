@@ -67,20 +67,23 @@ class View:
             known = ~np.isnan(usable[:, position]) & (places >= 0)
             own = places if isinstance(places, int) else places[known]
             codes[self._rows[known], own] = usable[known, position]
-        context = codes[:, (self.layout.origins >= 0).sum() :]
         if self.plan.chart:
-            context[:] = self._present[:, self.plan.chart.teeth]
+            codes[:, self.layout.origins < 0] = self._present[:, self.plan.chart.teeth]
         elif self.patients is not None:
             for place in self.shared_places:
-                own_codes = codes[:, place]
-                np.copyto(
-                    own_codes,
-                    patients.patient_values(own_codes, self.patients),
-                    where=np.isnan(own_codes),
-                )
-            for number, place in enumerate(self.layout.averaged):
-                context[:, number] = patients.mean_of_other_rows(codes[:, place], self.patients)
+                values = codes[:, place]
+                first = patients.patient_values(values, self.patients)
+                np.copyto(values, first, where=np.isnan(values))
+            self.average_other_rows(codes)
         return codes
+
+    def average_other_rows(self, model_codes: Floats) -> None:
+        """Bring the context columns up to date with each patient's other rows, in place."""
+        if self.patients is not None:
+            contexts = np.flatnonzero(self.layout.origins < 0)
+            for context, place in zip(contexts, self.layout.averaged, strict=True):
+                means = patients.mean_of_other_rows(model_codes[:, place], self.patients)
+                model_codes[:, context] = means
 
     @cached_property
     def shared_places(self) -> list[int]:

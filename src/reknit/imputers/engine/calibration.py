@@ -23,7 +23,7 @@ from reknit.imputers.engine.predicting import (
     distributions,
     run,
 )
-from reknit.imputers.engine.summary import summarise_cells
+from reknit.imputers.engine.summary import blend, summarise_cells
 from reknit.imputers.methods.base import HeldOut
 from reknit.networks.table_network import Masks, TableNetwork
 
@@ -152,18 +152,19 @@ def _trust_evidence(cells: Predicted, found: Tensor, truth: Tensor, is_label: Te
     def by_column(values: Tensor) -> Tensor:
         return values.new_zeros(len(is_label), values.shape[1]).index_add_(0, cells.place, values)
 
-    grid, column = cells.grid, cells.column
-    chance = cells.probabilities.gather(1, found[:, None])
-    of_labels = by_column(
-        torch.lerp(grid.share[column, found, None], chance, TRUSTS).clamp(min=1e-9).log()
+    grid = cells.grid
+    centre = ((grid.low + grid.high) / 2)[cells.column]
+    unit = (grid.high.amax(1) - grid.low.amin(1)).clamp(min=1e-300)[cells.column]
+    blends = (blend(cells, trust) for trust in TRUSTS.tolist())
+    chance, expected = torch.stack(
+        [
+            torch.stack([own.gather(1, found[:, None])[:, 0], (own * centre).sum(1)])
+            for own in blends
+        ],
+        2,
     )
-    centre = (grid.low + grid.high) / 2
-    plain = (grid.share * centre).sum(1)[column]
-    expected = (cells.probabilities * centre[column]).sum(1)
-    unit = (grid.high.amax(1) - grid.low.amin(1)).clamp(min=1e-300)[column, None]
-    squares = by_column(
-        ((torch.lerp(plain[:, None], expected[:, None], TRUSTS) - truth[:, None]) / unit).square()
-    )
+    of_labels = by_column(chance.clamp(min=1e-9).log())
+    squares = by_column(((expected - truth[:, None]) / unit[:, None]).square())
     counts = by_column(torch.ones_like(chance))
     return torch.where(is_label[:, None], of_labels, -counts / 2 * squares.clamp(min=1e-30).log())
 

@@ -10,22 +10,35 @@ from torch import Tensor
 from reknit.arrays import Floats, Ints
 from reknit.table.bins import Bins, level_bins, number_bins
 from reknit.table.column import Column
+from reknit.table.patients import first_rows, is_per_patient, patient_values
 from reknit.table.repeats import Repeats
 
-MOST_CLASSES = 100
+CLASSES_PER_COLUMN = (8, 100)
+CLASSES_IN_ALL = 600  # the Gaussian start costs the cube of this
 FAR = 1e3  # beyond every value on the working scale
 
 
-def fit_bins(columns: Sequence[Column], codes: Floats, repeats: Repeats | None) -> list[Bins]:
+def fit_bins(
+    columns: Sequence[Column], codes: Floats, repeats: Repeats | None, patients: Ints | None
+) -> list[Bins]:
     """Each column's bins. Columns that repeat one measure pool their values."""
     pools = [[position] for position in range(len(columns))]
     if repeats is not None:
         pooled = [repeats.columns[:, repeats.measures == m] for m in np.unique(repeats.measures)]
         pools = [own for own in pools if own[0] not in repeats.columns]
         pools += [own[own >= 0].tolist() for own in pooled if (own >= 0).any()]
-    fitted = [_bins_of(columns[pool[0]], codes[:, pool].ravel()) for pool in pools]
+    fitted = [
+        _bins_of(columns[pool[0]], _once_each(codes[:, pool].ravel(), patients)) for pool in pools
+    ]
     bins = {position: own for pool, own in zip(pools, fitted, strict=True) for position in pool}
     return [bins[position] for position in range(len(columns))]
+
+
+def _once_each(codes: Floats, patients: Ints | None) -> Floats:
+    """A birth date copied over ten visits must not pass for a common value, and be kept exactly."""
+    if patients is None or not is_per_patient(codes, patients):
+        return codes
+    return patient_values(codes, patients)[first_rows(patients)]
 
 
 def _bins_of(column: Column, codes: Floats) -> Bins:
@@ -65,6 +78,12 @@ def _padded(rows: Sequence[Floats], width: int, filler: float) -> Tensor:
     return torch.from_numpy(table)
 
 
+def _classes_afforded(n_levels: Ints) -> int:
+    fewest, most = CLASSES_PER_COLUMN
+    fitting = (n for n in range(most, fewest, -1) if n_levels.clip(max=n).sum() <= CLASSES_IN_ALL)
+    return next(fitting, fewest)
+
+
 class Encoding:
     """The network takes ordered columns first, then nominal ones: `order` lists them so.
 
@@ -91,8 +110,9 @@ class Encoding:
             _padded([cuts for _, cuts in self._scales], width - 1, FAR),
         )
         self._levels = [bins[position] for position in self.order[self.n_ordered :]]
+        self._most_classes = _classes_afforded(np.array([len(own) for own in self._levels]))
         self._classes = [
-            np.argsort(np.argsort(-own.share, kind="stable")).clip(max=MOST_CLASSES - 1)
+            np.argsort(np.argsort(-own.share, kind="stable")).clip(max=self._most_classes - 1)
             for own in self._levels
         ]
         shares = [
@@ -101,7 +121,8 @@ class Encoding:
         self.n_classes = tuple(map(len, shares))
         width = max(self.n_classes, default=1)
         codes = [
-            own.low[np.argsort(-own.share, kind="stable")[:MOST_CLASSES]] for own in self._levels
+            own.low[np.argsort(-own.share, kind="stable")[: self._most_classes]]
+            for own in self._levels
         ]
         numbers = torch.arange(width, dtype=torch.float64).expand(len(shares), -1)
         class_codes = _padded(codes, width, 0)
@@ -110,7 +131,7 @@ class Encoding:
         )
         # The share of each class that belongs to the level that stands for it.
         leading = [
-            np.sort(own.share)[::-1][:MOST_CLASSES] / s
+            np.sort(own.share)[::-1][: self._most_classes] / s
             for own, s in zip(self._levels, shares, strict=True)
         ]
         self.leading_share = _padded(leading, width, 0)
@@ -146,9 +167,9 @@ class Encoding:
     def draw_rare_levels(self, drawn: Floats, classes: Floats, chance: Floats) -> None:
         """Where the shared class was drawn, choose among its levels by their frequency."""
         for place, own in enumerate(self._levels, self.n_ordered):
-            if len(own) > MOST_CLASSES:
-                rare = self._classes[place - self.n_ordered] == MOST_CLASSES - 1
-                rows = classes[:, place] == MOST_CLASSES - 1
+            if len(own) > self._most_classes:
+                rare = self._classes[place - self.n_ordered] == self._most_classes - 1
+                rows = classes[:, place] == self._most_classes - 1
                 cumulative = own.share[rare].cumsum()
                 index = np.searchsorted(cumulative, chance[rows, place] * cumulative[-1])
                 drawn[rows, place] = own.low[rare][index.clip(max=rare.sum() - 1)]

@@ -1,30 +1,37 @@
 """The network's size and its training budget, chosen from the table's size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Recipe:
     n_members: int = 3
-    d_hidden: int = 96
-    n_blocks: int = 2
-    dropout: float = 0.0
+    d_hidden: int = 112
+    n_blocks: int = 1
+    dropout: float = 0.05
     n_ramps: int = 12
-    batch: int = 384
-    steps: int = 250
+    batch: int = 512
+    steps: int = 500  # at most: most tables stop well before
     check_every: int = 15
     patience: int = 3
-    rate: float = 0.02
+    rate: float = 0.025
     other_rate: float = 0.005
-    decay: float = 0.02
-    held_out: float = 0.07  # the share of cells that each member keeps for itself
+    decay: float = 0.08
+    held_out: float = 0.06  # the share of cells that each member keeps for itself
     hidden: tuple[float, float] = (0.1, 0.5)  # the range of the share of a row that a step hides
     copied: float = 0.25  # the share of rows that take another row's gaps instead
     squared_weight: float = 2.0
     judged_weight: float = 5.0
 
 
-def recipe_for(n_rows: int, n_columns: int, n_positions: int = 0) -> Recipe:
+def recipe_for(n_rows: int, n_features: int, n_positions: int) -> Recipe:
+    """`n_positions` is that of the table's repeated structure, or 0."""
+    recipe = _by_length(n_rows, n_positions)
+    # Each member has its own Gaussian, which costs the cube of the features.
+    return replace(recipe, n_members=2, held_out=0.06) if n_features > 700 else recipe
+
+
+def _by_length(n_rows: int, n_positions: int) -> Recipe:
     if n_positions:
         return Recipe(
             n_members=4,
@@ -32,28 +39,35 @@ def recipe_for(n_rows: int, n_columns: int, n_positions: int = 0) -> Recipe:
             n_blocks=1 if n_rows < 2000 else 2,
             dropout=0.1,
             n_ramps=1,
+            batch=max(16, 768 // n_positions),
+            steps=min(1000, max(300, n_rows // 3)),
+            check_every=25,
+            rate=0.02,
+            decay=0.02,
+            held_out=0.04,
             copied=0.1,
             squared_weight=1,
-            batch=max(16, 768 // n_positions),
-            steps=300,
-            held_out=0.04,
-            check_every=25,
         )
+    # Few rows overfit within tens of steps, and gain most from a larger ensemble.
     if n_rows < 800:
         return Recipe(
             n_members=5,
             d_hidden=48,
+            n_blocks=2,
             dropout=0.2,
+            n_ramps=6,
             batch=min(128, max(32, n_rows)),
+            steps=250,
+            check_every=10,
             rate=0.015,
             other_rate=0.01,
             decay=0.2,
-            check_every=10,
+            held_out=0.07,
         )
     if n_rows < 2000:
         return Recipe(
-            n_members=3, d_hidden=80, dropout=0.1, batch=384, rate=0.025, decay=0.1, steps=220
+            d_hidden=80, n_blocks=2, dropout=0.1, batch=384, steps=400, decay=0.1, held_out=0.07
         )
-    return Recipe(
-        n_members=2, d_hidden=96, dropout=0.05, batch=512, rate=0.025, decay=0.08, held_out=0.06
-    )
+    if n_rows < 15_000:
+        return Recipe()
+    return Recipe(n_blocks=2, dropout=0, batch=1024, steps=800, check_every=30, rate=0.02)

@@ -7,13 +7,23 @@ from reknit.imputers.engine.encoding import Encoding
 from reknit.imputers.engine.predicting import Predicted
 
 
+def blend(cells: Predicted, trust: Tensor | float) -> Tensor:
+    """Distributions between the column's own, at a trust of 0, and the network's, at 1.
+
+    The blend is geometric. An average would let a skewed column's far tail rule every cell's mean.
+    """
+    plain = cells.grid.share.clamp(min=1e-300).log()[cells.column]
+    predicted = cells.probabilities.clamp(min=1e-12).log_().minimum(plain + 100)
+    return plain.lerp_(predicted, trust).softmax(1)
+
+
 def summarise_cells(
     cells: Predicted, encoding: Encoding, trust: Tensor, level: float | None
 ) -> Tensor:
     """(4, n_cells): guess, probability, low and high. Without a level, the ends are the guess."""
     grid, column = cells.grid, cells.column
     centre = ((grid.low + grid.high) / 2)[column]
-    blended = torch.lerp(grid.share[column], cells.probabilities, trust[cells.place, None])
+    blended = blend(cells, trust[cells.place, None])
     is_nominal = grid is encoding.nominal
     probability, likeliest = (
         blended * encoding.leading_share[column] if is_nominal else blended

@@ -35,13 +35,16 @@ class Auto(Method):
 
     def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
         self.task = task
-        bins = fit_bins(task.columns, codes, task.repeats)
+        bins = fit_bins(task.columns, codes, task.repeats, patients)
         encoding = self.encoding = Encoding(task.columns, bins)
         rng = np.random.default_rng(task.seed)
         # Shuffled, so that any leading rows are a fair sample.
         sample = rng.permutation(len(codes))[: min(MOST_ROWS, max(1000, MOST_CELLS // len(bins)))]
         codes, scored = codes[sample], _worth_predicting(codes, task, patients)[sample]
-        recipe = recipe_for(len(codes), len(bins), len(task.repeats.columns) if task.repeats else 0)
+        n_features = encoding.n_ordered + sum(encoding.n_classes)
+        recipe = recipe_for(
+            len(codes), n_features, len(task.repeats.columns) if task.repeats else 0
+        )
         rows, known = encoding.rows(codes)
         holder = np.where(scored, rng.random(codes.shape) // recipe.held_out, -1).astype(np.int8)
         scored_cells, holders = (

@@ -7,11 +7,13 @@ from reknit.arrays import Ints, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.table.dental.chart import PLACES, Chart
 from reknit.table.dental.recognition import find_chart
-from reknit.table.dental.teeth import N_TEETH, RAMFJORD, SITES, WHOLE_TOOTH, quadrant
+from reknit.table.dental.teeth import N_TEETH, RAMFJORD, SITES, WHOLE_TOOTH, from_midline, quadrant
+from reknit.table.patients import first_rows
 from reknit.table.schema import SchemaLike, as_schema
 
 _ALL_TEETH = tuple(range(1, N_TEETH + 1))
 _HALF = tuple(tooth for tooth in _ALL_TEETH if quadrant(tooth) in (0, 2))
+_INDEX_TEETH = (2, 3, 8, 14, 15, 18, 19, 24, 30, 31)  # of the Community Periodontal Index
 
 # name: (the teeth examined, the sites examined)
 PROTOCOLS = {
@@ -40,6 +42,42 @@ def protocol_cells(frame: pd.DataFrame, schema: SchemaLike, name: str) -> Mask:
 def patient_numbers(frame: pd.DataFrame, schema: SchemaLike) -> Ints:
     """For each row of a chart, the number of the mouth that it describes."""
     return _chart(frame, schema).rows(frame).patient
+
+
+def look_partial(present: Mask) -> Mask:
+    """Which of the (n_patients, 33) sets of teeth look more like a protocol than like a mouth."""
+    numbers = np.arange(N_TEETH + 1)
+    halves = [
+        [t for t in _ALL_TEETH if quadrant(t) in (up, low)] for up in (0, 1) for low in (2, 3)
+    ]
+    within_protocol = np.zeros(len(present), dtype=bool)
+    for examined in (RAMFJORD, _INDEX_TEETH, *halves):
+        inside = present[:, examined].sum(1)
+        within_protocol |= (inside == present.sum(1)) & (inside >= len(examined) * 2 / 3)
+    # Real mouths are alike too, but through a lost arch or lost back teeth.
+    molars = present & [tooth > 0 and from_midline(tooth) >= 6 for tooth in numbers]
+    sparse = molars[:, :17].any(1) & molars[:, 17:].any(1) & (present.sum(1) <= 16)
+    _, which, counts = np.unique(present, axis=0, return_inverse=True, return_counts=True)
+    return within_protocol | (sparse & (counts[which] > 2))
+
+
+def with_all_rows(frame: pd.DataFrame, chart: Chart) -> pd.DataFrame:
+    """The table, followed in the long layout by an empty row for each site that a mouth lacks."""
+    if chart.patient is None or chart.tooth_column is None:
+        return frame
+    rows = chart.checked_rows(frame)
+    lacking = np.zeros(
+        (rows.n_patients, N_TEETH + 1, len(SITES) if chart.site_columns else 1), bool
+    )
+    lacking[:, chart.teeth] = True
+    lacking[rows.patient, rows.tooth, rows.site] = False
+    patient, tooth, site = lacking.nonzero()
+    keys = frame[list(filter(None, [chart.patient, chart.visit]))]
+    added = keys.iloc[first_rows(rows.patient)[patient]].assign(
+        **{chart.tooth_column: [chart.tooth_label(number) for number in tooth]},
+        **dict.fromkeys(chart.site_columns, np.array(SITES, dtype=object)[site]),
+    )
+    return pd.concat([frame, added] if len(added) else [frame], ignore_index=True)
 
 
 def _chart(frame: pd.DataFrame, schema: SchemaLike) -> Chart:

@@ -12,7 +12,7 @@ from reknit.table.column import distinct_cells
 from reknit.table.dental import names, teeth
 from reknit.table.dental.chart import Chart, Entry
 from reknit.table.dental.teeth import WHOLE_TOOTH
-from reknit.table.identifiers import names_a_key
+from reknit.table.patients import patient_key
 from reknit.table.schema import ChartSchema, ColumnSchema, Schema
 
 FEWEST_TEETH = 4
@@ -133,8 +133,8 @@ def _long_chart(frame: pd.DataFrame, schema: Schema, found: dict[str, names.Name
     declared = schema.chart
     tooth = declared.tooth or next(filter(_TOOTH_COLUMN.fullmatch, frame.columns), None)
     others = [column for column in frame.columns if column != tooth]
-    patient = schema.group or next(filter(names_a_key, others), None)
     found = {column: name for column, name in found.items() if not name.tooth}
+    patient = schema.group or (patient_key(frame, others) if tooth else None)
     if not (
         tooth and patient and {name.measurement for name in found.values()} & set(names.MILLIMETRES)
     ):
