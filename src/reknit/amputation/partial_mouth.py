@@ -7,7 +7,7 @@ from reknit.amputation.grid import Grid
 from reknit.amputation.scores import no_driver, out_of_reach, standardise, urgency
 from reknit.amputation.weights import check_weights
 from reknit.arrays import Floats, Mask
-from reknit.table.dental.protocols import patient_numbers, protocol_cells
+from reknit.table.dental.protocols import number_mouths, protocol_cells
 from reknit.table.schema import SchemaLike
 
 
@@ -25,7 +25,7 @@ def examine_partly(
 ) -> tuple[Mask, Mask]:
     """The hidden cells, and the columns that they depend on. `rate` counts patients."""
     skipped = protocol_cells(frame, schema, protocol) & scope
-    patients = patient_numbers(frame, schema)
+    patients = number_mouths(frame, schema)
     if weights is None:
         driving = skipped if mechanism == "mnar" else ~skipped & grid.informative
         weights = (driving & (mechanism != "mcar")).astype(np.float64)

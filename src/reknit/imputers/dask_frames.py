@@ -12,7 +12,6 @@ from reknit.errors import ReknitError
 from reknit.imputers.patient_rows import Spans, patient_column, patient_cuts
 from reknit.imputers.row_sample import Sampler, join
 from reknit.imputers.sampling import Deltas, Shifts
-from reknit.imputers.settings import check_imputations
 from reknit.table.frames import as_frame
 from reknit.table.schema import Schema
 
@@ -61,9 +60,7 @@ def sample(
     imputer: "Imputer", ddf: DaskFrame, m: int, delta: Deltas | None = None
 ) -> list[DaskFrame]:
     """`Imputer.sample`. A partition's m tables are drawn together, so compute them together."""
-    check_imputations(m)
-    if not imputer.method_.gives_draws:
-        raise imputer.method_.lacks("draws for multiple imputation")
+    imputer.method_.check_draws(m)
     Shifts.read(imputer.plan_, delta or {})
     return _lazily(imputer, ddf, m, delta)
 

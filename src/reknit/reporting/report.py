@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from reknit.atomic import staged
 from reknit.errors import ReknitError
 from reknit.evaluation.comparison import Comparison
-from reknit.imputers.settings import check_imputations
 from reknit.reporting.page import render_page
 from reknit.reporting.plots.catalogue import all_plots
 from reknit.reporting.summary.comparison import summarise_comparison
@@ -146,11 +145,10 @@ def _check_run(table: Table, imputer: Any, m: int | None, delta: Any, schema: Sc
         if delta:
             raise ReknitError("`delta` shifts multiple imputations. Give their number as `m`.")
         return
-    check_imputations(m)
     if imputer is None:
         raise ReknitError("`m` counts an imputer's draws. Give the imputer, or leave `m` out.")
-    if hasattr(imputer, "method_") and not imputer.method_.gives_draws:
-        raise imputer.method_.lacks("draws for multiple imputation")
+    if hasattr(imputer, "method_"):
+        imputer.method_.check_draws(m)
 
 
 def _view(table: Table, imputer: "Imputer | None", schema: SchemaLike) -> View:

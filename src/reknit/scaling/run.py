@@ -15,7 +15,7 @@ from reknit.imputers.loading import load
 from reknit.imputers.methods import make_method
 from reknit.imputers.patient_rows import patient_column
 from reknit.imputers.sampling import Deltas, Shifts
-from reknit.imputers.settings import check_imputations, check_level, resolve_seed
+from reknit.imputers.settings import check_level, resolve_seed
 from reknit.scaling import cluster
 from reknit.scaling.counts import Counts
 from reknit.scaling.filling import Job, fill_file, run_here
@@ -113,9 +113,7 @@ def _check_request(request: Request, imputer: Imputer) -> None:
     if request.save_model and not method.can_save:
         method.state()  # says why not
     if request.m is not None:
-        check_imputations(request.m)
-        if not method.gives_draws:
-            raise method.lacks("draws for multiple imputation")
+        method.check_draws(request.m)
     elif request.delta:
         raise ReknitError("--delta shifts drawn values. Add --imputations 20.")
 
