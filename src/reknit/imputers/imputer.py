@@ -20,7 +20,7 @@ from reknit.imputers.methods import make_method
 from reknit.imputers.methods.base import HeldOut, Method, Task
 from reknit.imputers.model_file import write_model
 from reknit.imputers.sampling import Deltas, Shifts, draw_table
-from reknit.imputers.settings import check_imputations, check_level, resolve_seed
+from reknit.imputers.settings import check_level, resolve_seed
 from reknit.networks.hardware import choose_device
 from reknit.networks.training import History
 from reknit.table.frames import Table, as_frame, has_names, is_polars
@@ -161,9 +161,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ) -> Iterator[Table]:
         """`sample`, one table at a time."""
         view = self.view(table)
-        check_imputations(m)
-        if not self.method_.gives_draws:
-            raise self.method_.lacks("draws for multiple imputation")
+        self.method_.check_draws(m)
         shifts = Shifts.read(self.plan_, delta or {})
         with progress.task("Drawing", m) as advance:
             for number in range(m):

@@ -1,6 +1,9 @@
 """Random numbers that depend on a cell's place, and not on which rows are filled together."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from reknit.arrays import Floats, Ints
 
@@ -8,10 +11,8 @@ from reknit.arrays import Floats, Ints
 def cell_uniforms(key: list[int], rows: Ints, n_columns: int) -> Floats:
     """(n_rows, n_columns) numbers in (0, 1), by the SplitMix64 hash of key, row and column."""
     start = np.random.SeedSequence(key).generate_state(1, np.uint64)
-    cells = rows.astype(np.uint64)[:, None] * np.uint64(n_columns) + np.arange(
-        n_columns, dtype=np.uint64
-    )
-    state = start + cells * np.uint64(0x9E3779B97F4A7C15)
+    cells = (rows[:, None] * n_columns + np.arange(n_columns)).astype(np.uint64)
+    state: NDArray[Any] = start + cells * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
     state ^= state >> np.uint64(31)

@@ -130,7 +130,7 @@ class Column:
         else:
             codes = np.array([spelling.as_measurement(cell) for cell in cells], dtype=float)
             self._refuse_infinities(codes)
-        for position in np.flatnonzero(np.isnan(codes)):
+        for position in np.flatnonzero(np.isnan(codes)).tolist():
             cell = cells[position]
             codes[position] = np.nan if spelling.is_number_gap(cell) or pd.isna(cell) else UNKNOWN
         return codes

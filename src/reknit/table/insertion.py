@@ -68,7 +68,8 @@ def _stored(series: "pd.Series[Any]", arrow: Any, column: Column, values: "pd.In
         numbers = values.to_numpy().astype(float)
         if series.dtype.kind == "f":
             return numbers
-        limits = np.iinfo(getattr(series.dtype, "numpy_dtype", series.dtype))
+        integers: Any = getattr(series.dtype, "numpy_dtype", series.dtype)
+        limits = np.iinfo(integers)
         whole = (numbers == np.round(numbers).clip(limits.min, limits.max)).all()
         return numbers.astype(limits.dtype) if whole else numbers
     if isinstance(example, int) and not column.is_label:

@@ -208,10 +208,11 @@ class Plan:
         def frozen(mapping: dict[str, Any]) -> dict[str, Any]:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in mapping.items()}
 
-        columns = tuple(Column(**frozen(column)) for column in entries["columns"])
-        chart = entries["chart"] and Chart.from_dict(entries["chart"])
-        sums = tuple(map(tuple, entries["sums"]))
-        return cls(**(frozen(entries) | {"columns": columns, "chart": chart, "sums": sums}))
+        fields = frozen(entries)
+        fields["columns"] = tuple(Column(**frozen(column)) for column in entries["columns"])
+        fields["chart"] = entries["chart"] and Chart.from_dict(entries["chart"])
+        fields["sums"] = tuple(map(tuple, entries["sums"]))
+        return cls(**fields)
 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:

@@ -41,10 +41,9 @@ def enforce(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) ->
     """Make the `open_cells` of `proposed` valid and consistent with the rest of their rows."""
     whole = Repaired(proposed.copy(order="F"), np.zeros_like(open_cells), np.zeros_like(open_cells))
     for positions, own in rules.parts:
-        block = np.ix_(np.flatnonzero(open_cells[:, positions].any(1)), positions)
+        block = np.flatnonzero(open_cells[:, positions].any(1))[:, None], positions
         repaired = _enforce_linked(own, proposed[block], open_cells[block], rounding)
-        for array, part in zip(whole, repaired, strict=True):
-            array[block] = part  # type: ignore[index]
+        whole.codes[block], whole.skipped[block], whole.conflicted[block] = repaired
     return whole
 
 

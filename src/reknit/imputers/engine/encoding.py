@@ -71,7 +71,7 @@ class Grid(NamedTuple):
         return index[:, 0], high - excess[:, 0].clamp(0, 1) * (high - low)
 
 
-def _padded(rows: Sequence[Floats], width: int, filler: float) -> Tensor:
+def _padded(rows: Sequence[Floats | Ints], width: int, filler: float) -> Tensor:
     table = np.full((len(rows), width), filler, dtype=float)
     for padded, row in zip(table, rows, strict=True):
         padded[: len(row)] = row
@@ -102,10 +102,9 @@ class Encoding:
         self._scales = [own.working_scale() for own in ordered]
         width = max(map(len, ordered), default=1)
         self.ordered = Grid(
-            *(
-                _padded([getattr(own, part) for own in ordered], width, 0)
-                for part in ("share", "low", "high")
-            ),
+            _padded([own.share for own in ordered], width, 0),
+            _padded([own.low for own in ordered], width, 0),
+            _padded([own.high for own in ordered], width, 0),
             _padded([middle for middle, _ in self._scales], width, 0),
             _padded([cuts for _, cuts in self._scales], width - 1, FAR),
         )

@@ -13,6 +13,7 @@ import numpy as np
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError
+from reknit.imputers.settings import check_imputations
 from reknit.table.column import Column
 from reknit.table.repeats import Repeats
 
@@ -104,6 +105,12 @@ class Method(ABC):
     @property
     def can_save(self) -> bool:
         return type(self).state is not Method.state
+
+    def check_draws(self, m: int) -> None:
+        """Refuse, before any work, a request for `m` imputations that cannot be met."""
+        check_imputations(m)
+        if not self.gives_draws:
+            raise self.lacks("draws for multiple imputation")
 
     def lacks(self, what: str) -> ReknitError:
         return ReknitError(

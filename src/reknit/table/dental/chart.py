@@ -164,10 +164,10 @@ class Chart:
         frozen: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()
         }
-        entries = {
-            key: tuple(Entry(*entry) for entry in fields[key]) for key in ("entries", "presence")
-        }
-        return cls(**frozen | entries | {"recorded": tuple(map(tuple, fields["recorded"]))})
+        for key in ("entries", "presence"):
+            frozen[key] = tuple(Entry(*entry) for entry in fields[key])
+        frozen["recorded"] = tuple(map(tuple, fields["recorded"]))
+        return cls(**frozen)
 
 
 def _says_present(entry: Entry, cell: object) -> bool | None:

@@ -66,9 +66,9 @@ def with_recorded(
     if chart.patient:
         # Whatever else varies within a mouth is one more measurement.
         charted = {entry.column for entry in chart.entries}
-        site = "" if chart.site_columns else teeth.WHOLE_TOOTH
+        place = "" if chart.site_columns else teeth.WHOLE_TOOTH
         others = tuple(
-            Entry(name, f"other: {name}", 0, site)
+            Entry(name, f"other: {name}", 0, place)
             for name, column in columns.items()
             if column.modelled and name not in charted and not column.per_patient
         )

@@ -39,14 +39,13 @@ def protocol_cells(frame: pd.DataFrame, schema: SchemaLike, name: str) -> Mask:
     return skipped
 
 
-def patient_numbers(frame: pd.DataFrame, schema: SchemaLike) -> Ints:
+def number_mouths(frame: pd.DataFrame, schema: SchemaLike) -> Ints:
     """For each row of a chart, the number of the mouth that it describes."""
     return _chart(frame, schema).rows(frame).patient
 
 
 def look_partial(present: Mask) -> Mask:
     """Which of the (n_patients, 33) sets of teeth look more like a protocol than like a mouth."""
-    numbers = np.arange(N_TEETH + 1)
     halves = [
         [t for t in _ALL_TEETH if quadrant(t) in (up, low)] for up in (0, 1) for low in (2, 3)
     ]
@@ -55,7 +54,7 @@ def look_partial(present: Mask) -> Mask:
         inside = present[:, examined].sum(1)
         within_protocol |= (inside == present.sum(1)) & (inside >= len(examined) * 2 / 3)
     # Real mouths are alike too, but through a lost arch or lost back teeth.
-    molars = present & [tooth > 0 and from_midline(tooth) >= 6 for tooth in numbers]
+    molars = present & np.array([False, *(from_midline(tooth) >= 6 for tooth in _ALL_TEETH)])
     sparse = molars[:, :17].any(1) & molars[:, 17:].any(1) & (present.sum(1) <= 16)
     _, which, counts = np.unique(present, axis=0, return_inverse=True, return_counts=True)
     return within_protocol | (sparse & (counts[which] > 2))
@@ -74,7 +73,7 @@ def with_all_rows(frame: pd.DataFrame, chart: Chart) -> pd.DataFrame:
     patient, tooth, site = lacking.nonzero()
     keys = frame[list(filter(None, [chart.patient, chart.visit]))]
     added = keys.iloc[first_rows(rows.patient)[patient]].assign(
-        **{chart.tooth_column: [chart.tooth_label(number) for number in tooth]},
+        **{chart.tooth_column: [chart.tooth_label(number) for number in tooth.tolist()]},
         **dict.fromkeys(chart.site_columns, np.array(SITES, dtype=object)[site]),
     )
     return pd.concat([frame, added] if len(added) else [frame], ignore_index=True)
