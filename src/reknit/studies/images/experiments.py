@@ -175,7 +175,8 @@ def _loss_curves(findings: Findings, protocol: Protocol, steps: int | None) -> N
     panel.legend(frameon=False)
     caption = (
         "Experiment 2: GENERATION's training loss at a rate of 60%, in ten equal spans, which at "
-        "full size are its epochs. The paper found the loss lowest under MCAR."
+        "full size are its epochs. The paper found the loss lowest under MCAR. Here a mechanism "
+        "only chooses which images lose the same pixels, so the curves should lie close together."
     )
     findings.figure("loss", figure, caption)
     findings.table("loss", pd.DataFrame(curves), "The values of these curves.", show=False)
