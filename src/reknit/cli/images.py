@@ -27,7 +27,7 @@ Output = Annotated[
 ]
 Masks = Annotated[
     Path | None,
-    typer.Option("--masks", "--mask", help="White where missing: one file, or a folder by name."),
+    typer.Option(help="White where missing: one file, or a folder by name."),
 ]
 Key = Annotated[str | None, typer.Option(help="Which array of an .npz file holds the images.")]
 Method = Annotated[
