@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from reknit.errors import ReknitError, listing
+from reknit.settings import check_level
 
 ONE_TABLE = (
     "One filled table cannot be pooled: it treats guesses as measurements, so its standard errors "
@@ -43,7 +44,7 @@ def pool(
     One row per term: estimate, std_error, the interval's low and high, p, df, fmi (the fraction of
     missing information), df_complete, m, and m_needed (one imputation for each 1% of fmi).
     """
-    check_confidence(level)
+    check_level(level)
     listed = _by_imputation(estimates)
     if len(listed) < 2:
         raise ReknitError(ONE_TABLE)
@@ -56,11 +57,6 @@ def pool(
         raise ReknitError("df_complete must be a positive number, such as rows less coefficients.")
     points, spreads = _aligned(listed, _by_imputation(variances))
     return _rubin(points, spreads, float(df_complete), level)
-
-
-def check_confidence(level: float) -> None:
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ReknitError(f"The level must lie between 0 and 1, such as 0.95, but is {level!r}.")
 
 
 def _by_imputation(values: Any) -> list[Any]:

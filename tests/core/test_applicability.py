@@ -64,3 +64,9 @@ def test_nested_questions_get_both_gates():
 def test_a_comment_on_failed_measurements_is_no_gate():
     comment = pd.Series(["could not obtain"] * 60 + ["clothed"] * 20).reindex(TRUTH.index)
     assert not conditions(TRUTH.assign(comment=comment, sbp=TRUTH["sbp"].mask(TRUTH.index < 60)))
+
+
+def test_pending_results_on_the_latest_days_are_ordinary_gaps():
+    dated = TRUTH.assign(day=pd.date_range("2023-01-01", periods=len(TRUTH)))
+    assert not conditions(dated.assign(sbp=TRUTH["sbp"].mask(TRUTH.index >= 360)))
+    assert "sbp" in conditions(dated.assign(sbp=TRUTH["sbp"].mask(TRUTH.index < 40)))

@@ -19,6 +19,7 @@ from reknit.table.plan import Plan
         ("LL1.rec.b", ("recession", "ll1", "b")),
         ("OHX02PCD", ("depth", "2", "db")),
         ("OHX31LAA", ("attachment", "31", "ml")),
+        ("PD_1.6_mb", ("depth", "16", "mb")),
         ("calcium_16", None),
         ("pd_mean", None),
     ],
@@ -67,6 +68,10 @@ def test_ambiguous_numbers_are_asked_about():
 def test_visits_are_not_teeth():
     assert chart_of([f"{name}_t{visit}" for name in ("pd", "cal") for visit in range(1, 7)]) is None
     assert chart_of([f"pd_{month}" for month in (3, 6, 12, 24)]) is None
+    assert (
+        chart_of([f"{name}_{month}" for name in ("pd", "cal") for month in (1, 3, 6, 12)]) is None
+    )
+    assert chart_of([f"pd_{tooth}" for tooth in (16, 21, 24, 36, 41, 44)]).numbering == "fdi"
 
 
 def test_the_schema_supplies_other_words():

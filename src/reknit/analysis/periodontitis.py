@@ -8,7 +8,8 @@ from scipy import stats
 
 from reknit.errors import ReknitError
 from reknit.imputers.imputer import Imputer
-from reknit.pooling import ONE_TABLE, check_confidence, pool
+from reknit.pooling import ONE_TABLE, pool
+from reknit.settings import check_level
 from reknit.table.dental import cases
 from reknit.table.dental.chart import Chart
 from reknit.table.dental.protocols import look_partial, with_all_rows
@@ -39,7 +40,7 @@ def prevalence(imputer: Imputer, table: Table, m: int = 20, *, level: float = 0.
     An imputer that is not fitted yet is fitted on `table`. The patients count as a simple random
     sample.
     """
-    check_confidence(level)
+    check_level(level)
     if m == 1:
         raise ReknitError(ONE_TABLE)
     frame = as_frame(table)

@@ -14,7 +14,8 @@ from reknit.analysis.imputations import Imputations
 from reknit.analysis.outcomes import RATIOS
 from reknit.analysis.variables import Variables
 from reknit.errors import ReknitError, listing
-from reknit.pooling import ONE_TABLE, check_confidence, pool
+from reknit.pooling import ONE_TABLE, pool
+from reknit.settings import check_level
 from reknit.table.frames import Table
 from reknit.table.identifiers import names_a_key
 from reknit.table.schema import SchemaLike, as_schema
@@ -80,7 +81,7 @@ def pool_regression(
     schema
         Column kinds, the order of levels, and codes that mean missing or "does not apply".
     """
-    check_confidence(level)
+    check_level(level)
     imputations, declared = Imputations.read(tables), as_schema(schema)
     variables, group = Variables(imputations.frame, declared), group or declared.group
     design = Design(formula, variables, family, group)

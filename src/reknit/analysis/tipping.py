@@ -17,7 +17,7 @@ from reknit.analysis.regression import PooledRegression, pool_regression
 from reknit.analysis.remembering import remembering
 from reknit.analysis.variables import Variables, check_names
 from reknit.errors import ReknitError, listing, nearest
-from reknit.pooling import check_confidence
+from reknit.settings import check_level
 from reknit.table.column import Column
 from reknit.table.frames import Table, as_frame
 from reknit.table.schema import as_schema
@@ -119,7 +119,7 @@ def tipping_point(
     column = spelling.check(str(column))
     outcome, terms = parse(formula, spelling)
     check_names([outcome, *chain(*terms)], spelling)
-    check_confidence(level)
+    check_level(level)
     if not hasattr(imputer, "plan_"):
         imputer.fit(table)
     imputer, group = remembering(imputer), group or imputer.plan_.group

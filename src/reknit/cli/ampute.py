@@ -44,7 +44,7 @@ def command(
     """Hide known cells under a chosen mechanism, to test how well they can be filled."""
     from reknit.amputation import blank, choose_cells
     from reknit.files import read, write
-    from reknit.imputers.settings import resolve_seed
+    from reknit.settings import resolve_seed
 
     check_outputs([output], [source, schema])
     table = read(source, **read_options)

@@ -73,7 +73,7 @@ def ampute(
 
     from reknit.amputation.images import ampute_each
     from reknit.files.images.collection import beside
-    from reknit.imputers.settings import resolve_seed
+    from reknit.settings import resolve_seed
 
     collection, record = _read(source, masks, key), beside(output, "masks")
     _check_places(collection, masks, images=[output, record])
@@ -112,8 +112,8 @@ def fill(
 ) -> None:
     """Fill missing pixels. OUT-masks records which were filled."""
     from reknit.files.images.collection import beside, read_images
-    from reknit.imputers.settings import check_imputations
     from reknit.reporting.image_sheet import save_sheet
+    from reknit.settings import check_imputations
 
     check_imputations(imputations or 1)
     if model and (method or steps):

@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Write a simulated cohort with gaps. No row is a real person."""
     from reknit.files import write
-    from reknit.imputers.settings import resolve_seed
+    from reknit.settings import resolve_seed
 
     check_outputs([output], [])
     name = f"{cohort.name.lower()}_cohort"

@@ -34,7 +34,7 @@ def command(
     seed: Seed = 0,
 ) -> None:
     """Rerun a paper's experiment, with its figures beside ours and the default engine added."""
-    from reknit.imputers.settings import resolve_seed
+    from reknit.settings import resolve_seed
 
     if trial_steps and study != Study.EMERGENCY:
         raise ReknitError("Only the emergency study searches settings. Remove --trial-steps.")

@@ -22,7 +22,7 @@ from reknit.evaluation.design import Design
 from reknit.evaluation.groups import Groups, resolve_groups
 from reknit.evaluation.measures import MEASURES, Answers, measure
 from reknit.evaluation.trial import Truth
-from reknit.imputers.settings import resolve_seed
+from reknit.settings import resolve_seed
 from reknit.table.frames import Table, as_frame
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema

@@ -20,9 +20,9 @@ from reknit.imputers.methods import make_method
 from reknit.imputers.methods.base import HeldOut, Method, Task
 from reknit.imputers.model_file import write_model
 from reknit.imputers.sampling import Deltas, Shifts, draw_table
-from reknit.imputers.settings import check_level, resolve_seed
 from reknit.networks.hardware import choose_device
 from reknit.networks.training import History
+from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import Table, as_frame, has_names, is_polars
 from reknit.table.layout import Layout
 from reknit.table.plan import Plan

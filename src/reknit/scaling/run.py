@@ -15,12 +15,12 @@ from reknit.imputers.loading import load
 from reknit.imputers.methods import make_method
 from reknit.imputers.patient_rows import patient_column
 from reknit.imputers.sampling import Deltas, Shifts
-from reknit.imputers.settings import check_level, resolve_seed
 from reknit.scaling import cluster
 from reknit.scaling.counts import Counts
 from reknit.scaling.filling import Job, fill_file, run_here
 from reknit.scaling.stacking import as_block
 from reknit.scaling.stream import Stream
+from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import as_frame
 from reknit.table.plan import Plan
 from reknit.table.schema import Schema, as_schema

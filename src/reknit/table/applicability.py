@@ -133,7 +133,9 @@ def _groups(
         return
     # A group at one end of a scale, such as children. Its edge must be sharp: gaps that only grow
     # commoner along the scale are ordinary ones, so only the rows near the edge count.
-    for order, comparison in ((slice(None), ">"), (slice(None, None, -1), "<")):
+    ends = [(slice(None), ">"), (slice(None, None, -1), "<")]
+    # The latest dates are no group: their results may be pending, and all future rows would join.
+    for order, comparison in ends[:1] if column.kind == "date" else ends:
         edge = int(np.argmax(recorded[order] > 0))
         size = sizes[order][:edge].sum()
         if size < fewest:

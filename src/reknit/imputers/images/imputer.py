@@ -20,9 +20,9 @@ from reknit.imputers.images.methods.auto import Auto
 from reknit.imputers.images.methods.base import ImageMethod, ImageTask
 from reknit.imputers.images.stacks import Given, Images, Scale, Stack
 from reknit.imputers.model_file import write_model
-from reknit.imputers.settings import check_imputations, check_level, resolve_seed
 from reknit.networks.hardware import choose_device
 from reknit.networks.training import History
+from reknit.settings import check_imputations, check_level, resolve_seed
 
 VALUES_PER_BATCH = 2**20
 

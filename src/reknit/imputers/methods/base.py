@@ -13,7 +13,7 @@ import numpy as np
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError
-from reknit.imputers.settings import check_imputations
+from reknit.settings import check_imputations
 from reknit.table.column import Column
 from reknit.table.repeats import Repeats
 

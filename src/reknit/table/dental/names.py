@@ -23,6 +23,7 @@ MILLIMETRES = ("depth", "attachment", "recession")
 _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 _FILLERS = {"t", "th", "tooth", "site", "mm", "no", "grade"}
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_FDI_DOT = re.compile(r"(?<=(?<!\d)[1-4])\.(?=[1-8](?!\d))")  # as in 1.6
 _SITE = re.compile(
     r"(?P<end>mesi[oa]l?|dist[oa]l?|mid(?:dle)?|cent(?:ral|re|er)|m|d)?"
     r"(?P<side>buccal|facial|labial|vestibular|lingual|palatal|[bflpv])?"
@@ -72,7 +73,7 @@ def read_name(name: str, vocabulary: Mapping[str, str]) -> Name | None:
         return Name(
             _NHANES_MEASUREMENTS[match[2].upper()], tooth, _NHANES_SITES[match[3].upper()], True
         )
-    tokens = [token.lower() for token in _TOKEN.findall(name)]
+    tokens = [token.lower() for token in _TOKEN.findall(_FDI_DOT.sub("", name))]
     numbers = [place for place, token in enumerate(tokens) if token.isdecimal()]
     tooth = ""
     if len(numbers) == 1:

@@ -7,13 +7,20 @@ from reknit.arrays import Ints, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.table.dental.chart import PLACES, Chart
 from reknit.table.dental.recognition import find_chart
-from reknit.table.dental.teeth import N_TEETH, RAMFJORD, SITES, WHOLE_TOOTH, from_midline, quadrant
+from reknit.table.dental.teeth import (
+    INDEX_TEETH,
+    N_TEETH,
+    RAMFJORD,
+    SITES,
+    WHOLE_TOOTH,
+    from_midline,
+    quadrant,
+)
 from reknit.table.patients import first_rows
 from reknit.table.schema import SchemaLike, as_schema
 
 _ALL_TEETH = tuple(range(1, N_TEETH + 1))
 _HALF = tuple(tooth for tooth in _ALL_TEETH if quadrant(tooth) in (0, 2))
-_INDEX_TEETH = (2, 3, 8, 14, 15, 18, 19, 24, 30, 31)  # of the Community Periodontal Index
 
 # name: (the teeth examined, the sites examined)
 PROTOCOLS = {
@@ -50,7 +57,7 @@ def look_partial(present: Mask) -> Mask:
         [t for t in _ALL_TEETH if quadrant(t) in (up, low)] for up in (0, 1) for low in (2, 3)
     ]
     within_protocol = np.zeros(len(present), dtype=bool)
-    for examined in (RAMFJORD, _INDEX_TEETH, *halves):
+    for examined in (RAMFJORD, INDEX_TEETH, *halves):
         inside = present[:, examined].sum(1)
         within_protocol |= (inside == present.sum(1)) & (inside >= len(examined) * 2 / 3)
     # Real mouths are alike too, but through a lost arch or lost back teeth.

@@ -84,30 +84,30 @@ def _split(entries: list[Entry]) -> dict[str, Any]:
     }
 
 
+def _surely_teeth(measured: list[names.Name]) -> bool:
+    """With no site in them, `pd_3` and `pd_6` are likelier to be a trial's months than teeth."""
+    labels = {name.tooth for name in measured}
+    core = {name.measurement for name in measured} & {"depth", "attachment"}
+    if len(labels) < FEWEST_TEETH or not core:
+        return False
+    if any(name.site for name in measured) or not all(map(str.isdecimal, labels)):
+        return True
+    is_protocol = any(
+        {teeth.read_tooth(label, numbering) for label in labels} == set(protocol)
+        for numbering in ("universal", "fdi")
+        for protocol in (teeth.RAMFJORD, teeth.INDEX_TEETH)
+    )
+    return is_protocol or len(labels) >= (14 if len(core) == 2 else 24)
+
+
 def _wide_chart(found: dict[str, names.Name], declared: ChartSchema) -> Chart | None:
     found = {column: name for column, name in found.items() if name.tooth}
     measured = [name for name in found.values() if name.measurement not in ("present", "absent")]
     labels = {name.tooth for name in measured}
     if not labels:
         return None
-    if declared == ChartSchema():
-        # `pd_1` to `pd_6` are likelier to be six visits than six teeth.
-        counted = labels <= {str(number) for number in range(len(labels) + 1)}
-        has_sites = any(name.site for name in measured)
-        core = {name.measurement for name in measured} & {"depth", "attachment"}
-        vague = (
-            len(core) < 2
-            and not has_sites
-            and all(map(str.isdecimal, labels))
-            and (counted or len(labels) < 12)
-        )
-        if (
-            len(labels) < FEWEST_TEETH
-            or not core
-            or vague
-            or (counted and len(labels) < 14 and not has_sites)
-        ):
-            return None
+    if declared == ChartSchema() and not _surely_teeth(measured):
+        return None
     nhanes = any(name.nhanes for name in measured)
     numbering = teeth.choose_numbering(
         labels, declared.numbering or ("universal" if nhanes else None)

@@ -11,6 +11,7 @@ WHOLE_TOOTH = "tooth"
 INTERPROXIMAL = ("mb", "db", "ml", "dl")
 QUADRANTS = ("ur", "ul", "ll", "lr")  # in the order of FDI's first digit
 RAMFJORD = (3, 9, 12, 19, 25, 28)
+INDEX_TEETH = (2, 3, 8, 14, 15, 18, 19, 24, 30, 31)  # of the Community Periodontal Index
 
 
 def quadrant(tooth: int) -> int:

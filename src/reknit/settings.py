@@ -1,4 +1,4 @@
-"""Checks on the arguments that all imputers share."""
+"""Checks on the arguments that imputers and analyses share."""
 
 import numbers
 
@@ -21,7 +21,7 @@ def resolve_seed(random_state: object) -> int:
 
 def check_level(level: float) -> float:
     if not isinstance(level, numbers.Real) or not 0 < level < 1:
-        raise ReknitError(f"The level must lie between 0 and 1, such as 0.9, but is {level!r}.")
+        raise ReknitError(f"The level must lie between 0 and 1, such as 0.95, but is {level!r}.")
     return float(level)
 
 
