@@ -102,6 +102,13 @@ def test_every_dtype_in_pandas_and_polars():
         assert filled[name].filter(frame[name].is_not_null()).equals(frame[name].drop_nulls())
 
 
+def test_polars_in_and_pandas_out():
+    frame = pl.from_pandas(random_table(["date", "float64"], 30, 0.2, 0))
+    filled = Imputer("mean").set_output(transform="pandas").fit_transform(frame)
+    assert [dtype.kind for dtype in filled.dtypes] == ["M", "f"]
+    assert filled.notna().all(axis=None)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, object])
 def test_arrays(dtype):
     array = random_table(["float64", "grades"], 40, 0.2, 0).to_numpy(dtype)

@@ -90,3 +90,11 @@ def test_version_1_files_still_give_their_results(name):
     results = {"guess": imputer.transform(table), "draw": imputer.sample(table, 1)[0]}
     for key, result in results.items():
         pd.testing.assert_frame_equal(result, pd.DataFrame(recorded[key]), check_dtype=False)
+
+
+def test_a_version_1_file_of_images_still_gives_its_results():
+    imputer = reknit.load(FIXTURES / "images.v1.reknit")
+    recorded = json.loads((FIXTURES / "images.v1.json").read_text())
+    images = np.array(recorded["images"], dtype=float)
+    np.testing.assert_allclose(imputer.transform(images), recorded["guess"], atol=1e-3)
+    np.testing.assert_allclose(imputer.interval(images)[1], recorded["high"], atol=1e-3)

@@ -129,10 +129,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         filled = completion.insert(
             X, view, *completion.best_guesses(view, self.fitted_method_, self.rounding)
         )
-        if (
-            list(view.frame.columns) == self.plan_.names
-            or _get_output_config("transform", self)["dense"] == "default"
-        ):
+        container = _get_output_config("transform", self)["dense"]
+        if container == "pandas" and is_polars(filled):
+            filled = filled.to_pandas()  # scikit-learn would go through NumPy, and lose the dtypes
+        if container == "default" or list(view.frame.columns) == self.plan_.names:
             return filled
         # With `set_output`, scikit-learn relabels the columns in the order seen at fit.
         order = view.frame.columns.get_indexer(pd.Index(self.plan_.names)).tolist()

@@ -70,4 +70,14 @@ def _by_length(n_rows: int, n_positions: int) -> Recipe:
         )
     if n_rows < 15_000:
         return Recipe()
-    return Recipe(n_blocks=2, dropout=0, batch=1024, steps=800, check_every=30, rate=0.02)
+    # Many rows need no large ensemble, and repay depth and longer training.
+    return Recipe(
+        n_members=2,
+        d_hidden=96,
+        n_blocks=2,
+        dropout=0,
+        batch=768,
+        steps=800,
+        check_every=25,
+        rate=0.02,
+    )
