@@ -70,3 +70,12 @@ def test_pending_results_on_the_latest_days_are_ordinary_gaps():
     dated = TRUTH.assign(day=pd.date_range("2023-01-01", periods=len(TRUTH)))
     assert not conditions(dated.assign(sbp=TRUTH["sbp"].mask(TRUTH.index >= 360)))
     assert "sbp" in conditions(dated.assign(sbp=TRUTH["sbp"].mask(TRUTH.index < 40)))
+
+
+@pytest.mark.parametrize(("sign", "condition"), [(1, "weight < 12"), (-1, "weight >= -12")])
+def test_a_group_at_the_end_of_a_continuous_scale(sign, condition):
+    weight = pd.Series(np.linspace(3.03, 90, 600).round(2))
+    head = (40 + weight).where(weight < 12)
+    assert conditions(pd.DataFrame({"weight": sign * weight, "head": head})) == {"head": condition}
+    tail = weight.where(weight < 80)
+    assert not conditions(pd.DataFrame({"weight": sign * weight, "other": tail}))

@@ -20,6 +20,8 @@ from reknit.table.insertion import as_text
 FEWEST_ROWS = 15
 SMALLEST_SHARE = 0.01
 MOST_GATE_VALUES = 400
+FINE_VALUES = 120
+FINE_SHARE = 0.25  # a fine scale's short tail, such as the longest follow-ups, is no clinical group
 MOST_GATES = 3
 EDGE_ROWS = 50
 FALSE_ALARM = 1e-4  # per column, over all the groups tried
@@ -55,10 +57,16 @@ def infer_conditions(
     `needs` holds the columns that declared rules read. In a column with one value per patient, only
     `first_rows` count towards a group's size.
     """
+    codes = codes.copy(order="F")
+    grains = {
+        position: _coarsen(codes[:, position])
+        for position, column in enumerate(columns)
+        if column.modelled and column.kind in ("continuous", "whole")
+    }
     gates = {
         position: values
         for position, column in enumerate(columns)
-        if column.modelled and (column.levels or column.kind in ("whole", "date"))
+        if column.modelled and (column.levels or column.kind == "date" or position in grains)
         if len(values := np.unique(codes[np.isfinite(codes[:, position]), position]))
         <= (math.inf if column.kind == "date" else MOST_GATE_VALUES)
     }
@@ -87,7 +95,13 @@ def infer_conditions(
                 if size >= fewest and answered[gate] and not _depends(gate, target, needs)
                 for span in [slice(start, start + len(values))]
                 for group in _groups(
-                    gate, columns[gate], values, sizes[span], recorded[span], fewest
+                    gate,
+                    columns[gate],
+                    grains.get(gate, 0),
+                    values,
+                    sizes[span],
+                    recorded[span],
+                    fewest,
                 )
                 if group.surprise > needed
                 and not any(group.is_proxy(earlier, codes, rows) for earlier in groups)
@@ -100,6 +114,18 @@ def infer_conditions(
             needs[target] = needs.get(target, set()) | {group.gate for group in groups}
             conditions[columns[target].name] = " and ".join(group.condition for group in groups)
     return conditions
+
+
+def _coarsen(numbers: Floats) -> float:
+    """Round a fine scale down, in place, to a round grain that is returned. Else return 0."""
+    known = numbers[np.isfinite(numbers)]
+    if len(np.unique(known)) <= FINE_VALUES:
+        return 0
+    low, high = np.quantile(known, [0.005, 0.995])
+    grain = 10.0 ** math.floor(math.log10((high - low or np.ptp(known)) / 30))
+    finite = np.isfinite(numbers)
+    numbers[finite] = np.floor(known.clip(low, high) / grain + 1e-9) * grain
+    return grain
 
 
 def _membership(codes: Floats, gates: dict[int, Floats]) -> sparse.csr_array:
@@ -117,7 +143,13 @@ def _depends(position: int, on: int, needs: dict[int, set[int]]) -> bool:
 
 
 def _groups(
-    gate: int, column: Column, values: Floats, sizes: Floats, recorded: Floats, fewest: float
+    gate: int,
+    column: Column,
+    grain: float,
+    values: Floats,
+    sizes: Floats,
+    recorded: Floats,
+    fewest: float,
 ) -> Iterator[Group]:
     if not recorded.any():
         return
@@ -138,7 +170,7 @@ def _groups(
     for order, comparison in ends[:1] if column.kind == "date" else ends:
         edge = int(np.argmax(recorded[order] > 0))
         size = sizes[order][:edge].sum()
-        if size < fewest:
+        if size < (max(fewest, FINE_SHARE * sizes.sum()) if grain else fewest):
             continue
         near = max(EDGE_ROWS, size // 4)
         inside = slice(edge, edge + int(np.searchsorted(sizes[order][edge:].cumsum(), near)) + 1)
@@ -146,6 +178,9 @@ def _groups(
         n_recorded = recorded[order][inside].sum()
         surprise = -stats.hypergeom.logpmf(0, n_outside + n_inside, n_recorded, n_outside)
         last = _literals(column, values[order][edge - 1 : edge])[0]
+        if grain:
+            border = values[order][edge - 1] + grain * (comparison == ">")
+            comparison, last = comparison.replace(">", ">="), f"{border:.12g}"
         condition = f"{name} {comparison} {last}"
         yield Group(gate, values[order][:edge], condition, surprise)
 

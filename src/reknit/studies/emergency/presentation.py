@@ -37,6 +37,7 @@ def present(
         "rate, too: each rate hides another mix of easy and hard columns.",
     )
     findings.say(_verdict("The LSTM's published lead", errors, "lstm-dae", list(PAPER)[:-1]))
+    findings.say("In the paper it is 26% and 20% ahead of the dense model at the two lowest rates.")
     findings.say(_verdict("A lead for the default engine", errors, "auto", list(PAPER)))
     findings.figure("methods", _method_figure(errors, paper), "RMSE by method and rate.")
     if diagnosis:
