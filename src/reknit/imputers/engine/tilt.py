@@ -20,7 +20,7 @@ from reknit.networks.table_network import TableNetwork
 
 MOST_FACTORS = 4  # the features that also enter in products, and in the model of the spread
 N_PROBES = 8
-NARROWING = 0.6  # 0.5 offsets the draw's variance; the rest is for the estimate's own error
+NARROWING = 0.4  # 0.5 would offset all of the draw's variance, but narrows pooled intervals too
 CAP = 2.0
 SPREAD_CAP = 1.2
 
@@ -98,7 +98,7 @@ class DrawnTilt(NamedTuple):
         # Capped, so that the far tails of a sharp distribution cannot take it over.
         exponent = (deviation * eta).clamp_(-CAP, CAP)
         # Errors in eta add to the spread of drawn values, which would weaken regressions on them.
-        # The cell's own noise gives that much up.
+        # The cell's own noise gives most of that up.
         doubt = (design[:, None] @ self.probes[column]).square_().mean(2).clamp_(max=10)
         ordered.probabilities.mul_(
             exponent.addcmul_(deviation.square_(), doubt, value=-NARROWING).exp_()
