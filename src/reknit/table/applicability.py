@@ -57,6 +57,10 @@ def infer_conditions(
     `needs` holds the columns that declared rules read. In a column with one value per patient, only
     `first_rows` count towards a group's size.
     """
+    gaps = np.isnan(codes)
+    targets = [target for target in targets if gaps[:, target].sum() >= FEWEST_ROWS]
+    if not targets:
+        return {}
     codes = codes.copy(order="F")
     grains = {
         position: _coarsen(codes[:, position])
@@ -70,9 +74,7 @@ def infer_conditions(
         if len(values := np.unique(codes[np.isfinite(codes[:, position]), position]))
         <= (math.inf if column.kind == "date" else MOST_GATE_VALUES)
     }
-    gaps = np.isnan(codes)
-    targets = [target for target in targets if gaps[:, target].sum() >= FEWEST_ROWS]
-    if not gates or not targets:
+    if not gates:
         return {}
     membership = _membership(codes, gates)
     starts = np.cumsum([0, *(len(values) for values in gates.values())])
