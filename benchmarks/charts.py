@@ -15,9 +15,10 @@ from sklearn.model_selection import KFold
 
 import reknit
 from reknit import scoring
-from reknit.table.dental import cases
-from reknit.table.dental.chart import Chart
-from reknit.table.dental.protocols import PROTOCOLS, protocol_cells
+from reknit.dental import cases
+from reknit.dental.chart import Chart
+from reknit.dental.protocols import PROTOCOLS, protocol_cells
+from reknit.dental.structure import chart_of
 
 
 def as_long(wide: pd.DataFrame, chart: Chart) -> pd.DataFrame:
@@ -64,7 +65,7 @@ def main() -> None:
     arguments = parser.parse_args()
     full, seed = pd.read_csv(arguments.charts), arguments.seed
     plan = reknit.Imputer().make_plan(full)
-    if (chart := plan.chart) is None or chart.patient:
+    if (chart := chart_of(plan.structure)) is None or chart.patient:
         parser.error("This is not a periodontal chart in the wide layout.")
     full = full[[column.name for column in plan.columns if column.modelled]]
 

@@ -18,8 +18,8 @@ from sklearn.impute import KNNImputer
 import reknit
 from reknit import scoring
 from reknit.amputation import MECHANISMS
-from reknit.amputation.images import ampute_images
 from reknit.arrays import Mask
+from reknit.images.masks import ampute_images
 from reknit.studies.images.fashion import Dataset, load_dataset
 from reknit.studies.images.protocol import Protocol
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reknit.amputation import ampute as ampute
     from reknit.analysis import tipping_point as tipping_point
-    from reknit.analysis.periodontitis import prevalence as prevalence
+    from reknit.analysis.pooling import pool as pool
+    from reknit.dental.prevalence import prevalence as prevalence
     from reknit.errors import ReknitError as ReknitError
     from reknit.evaluation.comparing import compare as compare
     from reknit.files import read as read
     from reknit.files import write as write
-    from reknit.imputers.images.imputer import ImageImputer as ImageImputer
+    from reknit.images.imputer import ImageImputer as ImageImputer
     from reknit.imputers.imputer import Imputer as Imputer
     from reknit.imputers.loading import load as load
-    from reknit.pooling import pool as pool
     from reknit.reporting.report import report as report
     from reknit.table.schema import Schema as Schema
 
@@ -22,15 +22,15 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `reknit --help` does not wait for PyTorch.
 _HOMES = {
-    "ImageImputer": "imputers.images.imputer",
+    "ImageImputer": "images.imputer",
     "Imputer": "imputers.imputer",
     "ReknitError": "errors",
     "Schema": "table.schema",
     "ampute": "amputation",
     "compare": "evaluation.comparing",
     "load": "imputers.loading",
-    "pool": "pooling",
-    "prevalence": "analysis.periodontitis",
+    "pool": "analysis.pooling",
+    "prevalence": "dental.prevalence",
     "read": "files",
     "report": "reporting.report",
     "tipping_point": "analysis",

@@ -1,4 +1,4 @@
-"""How far filled values are from true ones. Tables, charts and images are all scored here."""
+"""How far filled values are from true ones. Tables and images are all scored here."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -10,8 +10,8 @@ from tables import clinic, with_gaps
 import reknit
 from reknit import ReknitError
 from reknit.amputation import MECHANISMS, choose_cells
+from reknit.dental.protocols import skipped_cells
 from reknit.studies.periodontal_cohort import periodontal_cohort
-from reknit.table.dental.protocols import protocol_cells
 
 
 @pytest.fixture(scope="module")
@@ -231,7 +231,9 @@ def long_chart(wide_chart):
 def test_a_protocol_blanks_its_cells_in_a_share_of_patients(wide_chart, mechanism):
     hidden = choose_cells(wide_chart, 0.4, mechanism, patterns="ramfjord").hidden
     chosen = hidden.any(1)
-    skipped = protocol_cells(wide_chart, None, "ramfjord") & wide_chart.notna().to_numpy()
+    skipped = (
+        skipped_cells("ramfjord", wide_chart, reknit.Schema())[0] & wide_chart.notna().to_numpy()
+    )
     assert chosen.sum() == 48
     assert (hidden[chosen] == skipped[chosen]).all()
     depth = wide_chart.filter(like="pd_").mean(axis=1)

@@ -5,7 +5,7 @@ import torch
 from tables import clinic, with_gaps
 
 from reknit import Imputer
-from reknit.networks import gaussian, mixture
+from reknit.engine import gaussian, mixture
 
 TRUTH = clinic(600)
 GAPPY = with_gaps(TRUTH)

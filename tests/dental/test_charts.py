@@ -6,8 +6,8 @@ import pytest
 from tables import with_gaps
 
 import reknit
+from reknit.dental.protocols import protocol_cells
 from reknit.studies.periodontal_cohort import periodontal_cohort
-from reknit.table.dental.protocols import protocol_cells
 
 COHORT = periodontal_cohort(100, gaps=0)
 SMALL = COHORT.filter(regex=r"^(patient_id|age|(pd|cal)_t0[2-7]_\w+|furc_t0[23])$").astype(

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from reknit import ReknitError, Schema
-from reknit.table.dental import cases, teeth
-from reknit.table.dental.names import read_name
-from reknit.table.dental.recognition import find_chart
+from reknit.dental import cases, teeth
+from reknit.dental.names import read_name
+from reknit.dental.recognition import find_chart
 from reknit.table.plan import Plan
 
 
@@ -112,4 +112,4 @@ def test_case_definitions(healthy, sites, category):
 def healthy():
     names = [f"{m}_{t}_{s}" for m in ("pd", "cal") for t in range(1, 33) for s in teeth.SITES]
     frame = pd.DataFrame(dict.fromkeys(names, (1, 2, 0)))
-    return frame, Plan.infer(frame, Schema()).chart
+    return frame, Plan.infer(frame, Schema()).structure.chart

@@ -6,11 +6,11 @@ from sklearn.impute import KNNImputer
 
 import reknit
 from reknit import ImageImputer, ReknitError, scoring
-from reknit.amputation.images import ampute_images
-from reknit.imputers.images.methods import METHODS
-from reknit.imputers.images.mixture import Mixture
-from reknit.imputers.images.tiles import by_tiles
-from reknit.imputers.model_file import read_model
+from reknit.files.model_file import read_model
+from reknit.images.masks import ampute_images
+from reknit.images.methods import METHODS
+from reknit.images.mixture import Mixture
+from reknit.images.tiles import by_tiles
 
 
 def damaged(images, pattern="scattered", rate=0.4):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reknit import ReknitError
-from reknit.amputation.images import ampute_images
+from reknit.images.masks import ampute_images
 
 BLANK = np.zeros((300, 28, 28, 1))
 

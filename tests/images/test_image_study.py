@@ -4,7 +4,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.neighbors import KNeighborsClassifier
 
-from reknit.files.images.formats import write_idx
+from reknit.images.files.formats import write_idx
 from reknit.studies.images import fashion
 
 

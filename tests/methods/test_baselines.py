@@ -10,10 +10,10 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from tables import clinic, with_gaps
 
 import reknit
-from reknit.imputers.baselines.chain import Examples
-from reknit.imputers.baselines.regressions import fit_proportional_odds
 from reknit.imputers.methods.mice import Mice
 from reknit.imputers.methods.missforest import MissForest
+from reknit.imputers.methods.parts.chain import Examples
+from reknit.imputers.methods.parts.regressions import fit_proportional_odds
 
 TRUTH = clinic(300)
 GAPPY = with_gaps(TRUTH)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import reknit
-from reknit.reporting.plots.chart import cohort_plot
-from reknit.reporting.plots.mouth import Mouth, centre
+from reknit.dental.report.mouth import Mouth, centre
+from reknit.dental.report.plots import cohort_plot
 
 
 def at(chart, layers, layer, tooth, site):

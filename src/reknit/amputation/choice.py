@@ -9,14 +9,13 @@ import numpy as np
 
 from reknit.amputation import patterns as patterned
 from reknit.amputation.blanking import blank
-from reknit.amputation.grid import ColumnName, Grid
-from reknit.amputation.partial_mouth import examine_partly
+from reknit.amputation.hideable import ColumnName, Hideable
+from reknit.amputation.protocols import PROTOCOLS, examine_partly
 from reknit.amputation.scattered import scatter
 from reknit.amputation.scores import SHAPES
 from reknit.amputation.weights import Weights, check_weights, read_weights
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, listing, nearest
-from reknit.table.dental.protocols import PROTOCOLS
 from reknit.table.frames import Table, as_frame
 from reknit.table.schema import SchemaLike
 
@@ -78,7 +77,7 @@ def ampute(
         What `rate` counts: observed "cells", or "rows" that lose at least one.
     patterns
         Lists of columns that go missing together, "observed" to copy the table's own incomplete
-        rows, or a partial-mouth protocol such as "ramfjord", whose `rate` counts patients.
+        rows, or a partial examination such as "ramfjord", whose `rate` counts patients.
     freq
         How often each pattern occurs, relative to the others.
     weights
@@ -131,15 +130,17 @@ def choose_cells(
         raise ReknitError("`freq` goes with a list of patterns. List them, or leave it out.")
     if isinstance(patterns, str):
         patterns = one_of("pattern", patterns, NAMED_PATTERNS)
-    grid, rng = Grid.read(table, schema), np.random.default_rng(random_state)
-    scope = grid.fillable if columns is None else grid.select(columns)
-    given = None if weights is None else read_weights(grid, weights)
+    hideable, rng = Hideable.read(table, schema), np.random.default_rng(random_state)
+    scope = hideable.fillable if columns is None else hideable.select(columns)
+    given = None if weights is None else read_weights(hideable, weights)
     if not (patterns is None or isinstance(patterns, str)):
-        blanked = patterned.read_patterns(grid, patterns)
+        blanked = patterned.read_patterns(hideable, patterns)
         if columns is not None and (outside := blanked.any(0) & ~scope).any():
-            raise ReknitError(f"A pattern has {listing(grid.named(outside))}. Add it to `columns`.")
+            raise ReknitError(
+                f"A pattern has {listing(hideable.named(outside))}. Add it to `columns`."
+            )
         scope, shares = scope | blanked.any(0), patterned.read_frequencies(freq, len(blanked))
-    n_cells = np.count_nonzero(grid.observed & scope)
+    n_cells = np.count_nonzero(hideable.observed & scope)
     if not n_cells:
         raise ReknitError(
             "There is no observed cell to hide. Identifiers and free text are left alone unless "
@@ -147,28 +148,30 @@ def choose_cells(
         )
 
     if patterns is None and by == "cells":
-        hidden, drivers = scatter(grid, scope, rate, mechanism, given, shape, rng)
+        hidden, drivers = scatter(hideable, scope, rate, mechanism, given, shape, rng)
     elif isinstance(patterns, str) and patterns in PROTOCOLS:
         hidden, drivers = examine_partly(
-            grid, as_frame(table), schema, patterns, scope, rate, mechanism, given, shape, rng
+            hideable, as_frame(table), schema, patterns, scope, rate, mechanism, given, shape, rng
         )
     else:
         if patterns is None:
             blanked = _single_columns(scope, given if mechanism == "mar" else None)
             shares = np.ones(len(blanked))
         elif isinstance(patterns, str):
-            blanked, shares = patterned.observed_patterns(grid, scope)
-        scoring = _pattern_weights(grid, blanked, mechanism, given)
-        assigned = patterned.assign(grid.observed, blanked, shares, rng)
-        at_stake = grid.observed & blanked[assigned]
+            blanked, shares = patterned.observed_patterns(hideable, scope)
+        scoring = _pattern_weights(hideable, blanked, mechanism, given)
+        assigned = patterned.assign(hideable.observed, blanked, shares, rng)
+        at_stake = hideable.observed & blanked[assigned]
         sizes = np.count_nonzero(at_stake, axis=1)
-        queued = patterned.queue(grid.values, assigned, np.flatnonzero(sizes), scoring, shape, rng)
+        queued = patterned.queue(
+            hideable.values, assigned, np.flatnonzero(sizes), scoring, shape, rng
+        )
         counted = (sizes, n_cells) if by == "cells" else (np.sign(sizes), len(sizes))
         rows = patterned.take(queued, *counted, rate, by)
         hidden = at_stake & np.isin(np.arange(len(sizes)), rows)[:, None]
         drivers = np.zeros_like(scope) if scoring is None else scoring.any(0)
     rates = float(np.count_nonzero(hidden) / n_cells), float(hidden.any(1).mean())
-    return Amputation(hidden, *rates, grid.named(scope), grid.named(drivers))
+    return Amputation(hidden, *rates, hideable.named(scope), hideable.named(drivers))
 
 
 def one_of(what: str, word: object, known: Collection[str]) -> str:
@@ -184,11 +187,11 @@ def _single_columns(scope: Mask, driver_weights: Floats | None) -> Mask:
 
 
 def _pattern_weights(
-    grid: Grid, blanked: Mask, mechanism: str, given: Floats | None
+    hideable: Hideable, blanked: Mask, mechanism: str, given: Floats | None
 ) -> Floats | None:
     if given is not None:
-        check_weights(grid, given, blanked, mechanism)
+        check_weights(hideable, given, blanked, mechanism)
         return np.broadcast_to(given, blanked.shape)
     if mechanism == "mcar":
         return None
-    return (blanked if mechanism == "mnar" else ~blanked & grid.informative).astype(float)
+    return (blanked if mechanism == "mnar" else ~blanked & hideable.informative).astype(float)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reknit.amputation.grid import Grid
+from reknit.amputation.hideable import Hideable
 from reknit.amputation.scores import no_driver, out_of_reach, urgency, weighted_score
 from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError
@@ -14,19 +14,19 @@ FEWEST_ROWS = 30  # patterns with fewer rows are scored together, as one row has
 REASSIGNMENTS = 100
 
 
-def read_patterns(grid: Grid, patterns: Iterable[Any]) -> Mask:
+def read_patterns(hideable: Hideable, patterns: Iterable[Any]) -> Mask:
     """(n_patterns, n_columns), true where blanked. A flat list of columns is one pattern."""
     listed = list(patterns)
     nested = [listed] if all(map(np.isscalar, listed)) else listed
-    blanked = np.array([grid.select(pattern) for pattern in nested])
+    blanked = np.array([hideable.select(pattern) for pattern in nested])
     if not blanked.any(1).all():
         raise ReknitError('Each pattern must name a column, as in [["sbp", "dbp"], ["age"]].')
     return blanked
 
 
-def observed_patterns(grid: Grid, scope: Mask) -> tuple[Mask, Floats]:
+def observed_patterns(hideable: Hideable, scope: Mask) -> tuple[Mask, Floats]:
     """The patterns of the table's own incomplete rows, and how many rows have each."""
-    gaps = ~grid.observed & scope & grid.observed.any(0)
+    gaps = ~hideable.observed & scope & hideable.observed.any(0)
     if not gaps.any():
         raise ReknitError("The table has no incomplete row to copy. Choose other patterns.")
     packed, counts = np.unique(np.packbits(gaps[gaps.any(1)], axis=1), axis=0, return_counts=True)

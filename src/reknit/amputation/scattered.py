@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reknit.amputation.grid import Grid
+from reknit.amputation.hideable import Hideable
 from reknit.amputation.scores import no_driver, standardise, urgency, weighted_score
 from reknit.amputation.weights import check_weights
 from reknit.arrays import Floats, Mask
@@ -14,7 +14,7 @@ EMPTY_ROWS_FROM = 0.95
 
 
 def scatter(
-    grid: Grid,
+    hideable: Hideable,
     scope: Mask,
     rate: float,
     mechanism: str,
@@ -24,16 +24,16 @@ def scatter(
 ) -> tuple[Mask, Mask]:
     """The hidden cells, and the columns that they depend on."""
     if weights is None and mechanism == "mar":
-        weights = _choose_drivers(grid, scope, rate, rng)[None].astype(np.float64)
+        weights = _choose_drivers(hideable, scope, rate, rng)[None].astype(np.float64)
     drivers = scope & (mechanism == "mnar") if weights is None else np.asarray(weights.any(0))
     targets = scope & ~drivers if mechanism == "mar" and (scope & ~drivers).any() else scope
-    shared = np.zeros(len(grid.values))
+    shared = np.zeros(len(hideable.values))
     if weights is not None:
-        check_weights(grid, weights, targets[None], mechanism)
-        if not (shared := weighted_score(grid.values, weights)).any():
+        check_weights(hideable, weights, targets[None], mechanism)
+        if not (shared := weighted_score(hideable.values, weights)).any():
             raise no_driver()
 
-    available = grid.observed & scope
+    available = hideable.observed & scope
     wanted = round(rate * available.sum())
     hidden = np.zeros(available.shape, dtype=bool)
     if (targets != scope).any():
@@ -46,31 +46,33 @@ def scatter(
     for position, count in zip(positions[counts > 0], counts[counts > 0], strict=True):
         rows = np.flatnonzero(available[:, position])
         own = weights is None and mechanism == "mnar"
-        score = standardise(grid.values[rows, position]) if own else shared[rows]
+        score = standardise(hideable.values[rows, position]) if own else shared[rows]
         order = urgency(score, shape, rng)
-        if position in grid.patients:
+        if position in hideable.patients:
             # A value left in one of a patient's rows would give away those hidden in the others.
-            patients = grid.patients[position][rows]
+            patients = hideable.patients[position][rows]
             _, first, same = np.unique(patients, return_index=True, return_inverse=True)
             order = order[first][same]
         hidden[rows[order >= np.partition(order, -count)[-count]], position] = True
     return hidden, drivers
 
 
-def _choose_drivers(grid: Grid, scope: Mask, rate: float, rng: np.random.Generator) -> Mask:
+def _choose_drivers(hideable: Hideable, scope: Mask, rate: float, rng: np.random.Generator) -> Mask:
     """The columns outside `scope` where there are any, or else a few from within it."""
-    varying = grid.informative & (np.fmax.reduce(grid.values) > np.fmin.reduce(grid.values))
+    varying = hideable.informative & (
+        np.fmax.reduce(hideable.values) > np.fmin.reduce(hideable.values)
+    )
     if (varying & ~scope).any():
         return varying & ~scope
     if not varying.any() or scope.sum() < 2:
         raise no_driver()
-    counts = grid.observed.sum(0)
+    counts = hideable.observed.sum(0)
     candidates = np.flatnonzero(varying & (counts >= counts[varying].max() / 2))
     chosen = rng.permutation(candidates)[: max(1, round(DRIVER_SHARE * scope.sum()))]
     total = counts[scope].sum()
     leaves_room = rate * total <= FEWER_DRIVERS_FROM * (total - np.cumsum(counts[chosen]))
     chosen = chosen[: max(1, leaves_room.sum())]
-    if not weighted_score(grid.values[:, chosen], np.ones(len(chosen))).any():
+    if not weighted_score(hideable.values[:, chosen], np.ones(len(chosen))).any():
         chosen = chosen[:1]  # they cancel, as the two dummies of one label do
     return np.isin(np.arange(len(scope)), chosen)
 

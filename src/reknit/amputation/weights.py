@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reknit.amputation.grid import Grid
+from reknit.amputation.hideable import Hideable
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, listing
 
 Weights = Mapping[Any, float] | Sequence[Any] | Floats
 
 
-def read_weights(grid: Grid, weights: Weights) -> Floats:
+def read_weights(hideable: Hideable, weights: Weights) -> Floats:
     """One row of weights for all patterns, or one for each."""
     shared = isinstance(weights, Mapping | pd.Series) or all(map(np.isscalar, weights))
     try:
-        matrix = np.array([_vector(grid, one) for one in ([weights] if shared else weights)])
+        matrix = np.array([_vector(hideable, one) for one in ([weights] if shared else weights)])
     except ReknitError:
         raise
     except (TypeError, ValueError):
         matrix = np.empty(0)
-    if matrix.shape[1:] != (len(grid.names),) or not np.isfinite(matrix).all():
+    if matrix.shape[1:] != (len(hideable.names),) or not np.isfinite(matrix).all():
         raise ReknitError(
             'Weights must be finite numbers by column, such as {"age": 1, "sbp": -0.5}, or a list '
             "of those with one for each pattern."
@@ -30,16 +30,16 @@ def read_weights(grid: Grid, weights: Weights) -> Floats:
     return matrix
 
 
-def _vector(grid: Grid, weights: Any) -> Floats:
+def _vector(hideable: Hideable, weights: Any) -> Floats:
     if not isinstance(weights, Mapping | pd.Series):
         return np.array(weights, dtype=float)
-    vector = np.zeros(len(grid.names))
+    vector = np.zeros(len(hideable.names))
     for column, weight in weights.items():
-        vector[grid.position(column)] = weight
+        vector[hideable.position(column)] = weight
     return vector
 
 
-def check_weights(grid: Grid, weights: Floats, blanked: Mask, mechanism: str) -> None:
+def check_weights(hideable: Hideable, weights: Floats, blanked: Mask, mechanism: str) -> None:
     """`blanked` has a row for each pattern."""
     if len(weights) not in (1, len(blanked)):
         raise ReknitError(
@@ -49,7 +49,7 @@ def check_weights(grid: Grid, weights: Floats, blanked: Mask, mechanism: str) ->
     both = ((weights != 0) & blanked).any(0)
     if mechanism == "mar" and both.any():
         raise ReknitError(
-            f"Under MAR the drivers stay observed, but {listing(grid.named(both))} would both "
+            f"Under MAR the drivers stay observed, but {listing(hideable.named(both))} would both "
             'drive the gaps and get them. Weight other columns, or use "mnar".'
         )
     if mechanism == "mnar" and not both.any():

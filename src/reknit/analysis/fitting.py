@@ -11,9 +11,9 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import OLS
 
 from reknit.analysis.design import INTERCEPT, Block
+from reknit.analysis.pooling import complete_df
 from reknit.arrays import Floats
 from reknit.errors import ReknitError
-from reknit.pooling import complete_df
 
 COLLINEAR = 1e-7  # the share of a column's length that the columns before it leave unexplained
 SETTLED = 0.01  # the most that a further Newton step may move any row's linear predictor

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reknit.analysis.pooling import ONE_TABLE
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
-from reknit.pooling import ONE_TABLE
 from reknit.table import stack
 from reknit.table.frames import Table, as_frame, has_names
 

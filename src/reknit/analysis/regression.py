@@ -12,9 +12,9 @@ from reknit.analysis.design import Design
 from reknit.analysis.fitting import Fit, fit
 from reknit.analysis.imputations import Imputations
 from reknit.analysis.outcomes import RATIOS
+from reknit.analysis.pooling import ONE_TABLE, pool
 from reknit.analysis.variables import Variables
 from reknit.errors import ReknitError, listing
-from reknit.pooling import ONE_TABLE, pool
 from reknit.settings import check_level
 from reknit.table.frames import Table
 from reknit.table.identifiers import names_a_key

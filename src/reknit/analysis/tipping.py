@@ -14,7 +14,6 @@ from reknit import progress
 from reknit.analysis.design import INTERCEPT
 from reknit.analysis.formula import Spelling, parse
 from reknit.analysis.regression import PooledRegression, pool_regression
-from reknit.analysis.remembering import remembering
 from reknit.analysis.variables import Variables, check_names
 from reknit.errors import ReknitError, listing, nearest
 from reknit.settings import check_level
@@ -122,8 +121,9 @@ def tipping_point(
     check_level(level)
     if not hasattr(imputer, "plan_"):
         imputer.fit(table)
-    imputer, group = remembering(imputer), group or imputer.plan_.group
-    unshifted = [as_frame(drawn) for drawn in imputer.sample(table, m)]
+    imputer.method_.check_draws(m)
+    imputations, group = imputer.imputations(table), group or imputer.plan_.structure.group
+    unshifted = [as_frame(imputations.table(k, remember=True)) for k in range(m)]
     variables = [Variables(drawn, schema) for drawn in unshifted]
     described = imputer.plan_.columns[imputer.plan_.names.index(column)]
     chosen = [v.condition(where) if where else np.ones(len(frame), dtype=bool) for v in variables]
@@ -138,7 +138,7 @@ def tipping_point(
         tables = unshifted
         if delta:
             shift = {column: delta if label is None else {label: delta}}
-            shifted = map(as_frame, imputer.iter_samples(table, m, delta=shift))
+            shifted = (as_frame(imputations.table(k, shift, remember=True)) for k in range(m))
             tables = [
                 pd.concat([moved[rows], still[~rows]]) if where else moved
                 for moved, still, rows in zip(shifted, unshifted, chosen, strict=True)

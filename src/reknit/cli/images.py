@@ -13,8 +13,8 @@ from reknit.cli.common import Seed, check_outputs, say, show_table
 from reknit.errors import ReknitError, listing
 
 if TYPE_CHECKING:
-    from reknit.files.images.collection import Collection
-    from reknit.imputers.images.imputer import ImageImputer
+    from reknit.images.files.collection import Collection
+    from reknit.images.imputer import ImageImputer
 
 command = typer.Typer(no_args_is_help=True, help="Train on, damage and fill images.")
 
@@ -71,8 +71,8 @@ def ampute(
     """Damage images on purpose. Lost pixels become NaN or black, and OUT-masks marks them."""
     import numpy as np
 
-    from reknit.amputation.images import ampute_each
-    from reknit.files.images.collection import beside
+    from reknit.images.files.collection import beside
+    from reknit.images.masks import ampute_each
     from reknit.settings import resolve_seed
 
     collection, record = _read(source, masks, key), beside(output, "masks")
@@ -111,8 +111,8 @@ def fill(
     seed: Seed = 0,
 ) -> None:
     """Fill missing pixels. OUT-masks records which were filled."""
-    from reknit.files.images.collection import beside, read_images
-    from reknit.reporting.image_sheet import save_sheet
+    from reknit.images.files.collection import beside, read_images
+    from reknit.images.sheet import save_sheet
     from reknit.settings import check_imputations
 
     check_imputations(imputations or 1)
@@ -153,7 +153,7 @@ def fill(
 
 
 def _read(source: Path, masks: Path | None, key: str | None) -> Collection:
-    from reknit.files.images.collection import read_images
+    from reknit.images.files.collection import read_images
 
     collection = read_images(source, masks, key)
     if collection.skipped:
@@ -177,9 +177,9 @@ def _check_places(
 
 
 def _fit(collection: Collection, method: str | None, steps: int | None, seed: int) -> ImageImputer:
-    from reknit.files.images.collection import naming
-    from reknit.imputers.images.imputer import ImageImputer
-    from reknit.imputers.images.methods import make_method
+    from reknit.images.files.collection import naming
+    from reknit.images.imputer import ImageImputer
+    from reknit.images.methods import make_method
 
     imputer = ImageImputer(method or "auto", random_state=seed, steps=steps)
     make_method(imputer.method)
@@ -196,8 +196,8 @@ def _fit(collection: Collection, method: str | None, steps: int | None, seed: in
 
 
 def _load(model: Path, collection: Collection) -> ImageImputer:
-    from reknit.files.images.collection import naming
-    from reknit.imputers.images.imputer import ImageImputer
+    from reknit.images.files.collection import naming
+    from reknit.images.imputer import ImageImputer
     from reknit.imputers.loading import load
 
     imputer = load(model)

@@ -20,7 +20,7 @@ from reknit.errors import ReknitError, nearest
 from reknit.words import counted
 
 if TYPE_CHECKING:
-    from reknit.scaling.run import Done, Request
+    from reknit.imputers.filling.impute_file import Done, Request
     from reknit.table.schema import Schema
 
 
@@ -72,7 +72,7 @@ def command(
     from reknit.files.cells_file import cells_path
     from reknit.files.formats import open_table
     from reknit.files.options import ReadOptions
-    from reknit.scaling.stream import Stream
+    from reknit.imputers.filling.stream import Stream
 
     cells = cells_path(output)
     outputs = list(filter(None, [output, cells, save_model, report]))
@@ -87,7 +87,7 @@ def command(
         declared = reading.load_schema(schema, stream.first_rows)
         declared = _filling_anyway(declared, fill_anyway or [], columns)
 
-        from reknit.scaling.run import Request, impute_file
+        from reknit.imputers.filling.impute_file import Request, impute_file
 
         request = Request(
             output=draft[output],

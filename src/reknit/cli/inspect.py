@@ -41,9 +41,9 @@ def command(
     from reknit.files.formats import open_table
     from reknit.files.options import ReadOptions
     from reknit.files.schemas import schema_text
+    from reknit.imputers.filling.counts import Counts
+    from reknit.imputers.filling.stream import Stream
     from reknit.reporting.totals import Totals, foreseen_gaps
-    from reknit.scaling.counts import Counts
-    from reknit.scaling.stream import Stream
     from reknit.table.plan import Plan
 
     check_outputs([write_schema, report], [source, schema])
@@ -56,7 +56,9 @@ def command(
         table = stream.sample(0, declared)
         plan = Plan.infer(table, declared)
         described = plan.describe(plan.encode(table))
-        for batch in stream.batches(stream.ends(plan.group) if stream.is_sampled else [len(table)]):
+        for batch in stream.batches(
+            stream.ends(plan.structure.batch_key) if stream.is_sampled else [len(table)]
+        ):
             counts.add(Counts.of(batch, plan, foreseen_gaps(plan, batch)))
         with staged(*filter(None, [write_schema, report])) as drafts:
             if write_schema:

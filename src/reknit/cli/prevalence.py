@@ -37,7 +37,8 @@ def command(
     **read_options: Any,
 ) -> None:
     """Estimate the prevalence of periodontitis from full and partial charts."""
-    from reknit.analysis.periodontitis import prevalence
+    from reknit.dental.prevalence import prevalence
+    from reknit.dental.structure import chart_of
     from reknit.files import read, write
     from reknit.files.formats import check_format
     from reknit.imputers.imputer import Imputer
@@ -60,7 +61,7 @@ def command(
         found = prevalence(imputer, table, imputations, level=level)
     if output:
         keys = [column.name for column in imputer.plan_.columns if column.kind == "identifier"]
-        chart = imputer.plan_.chart
+        chart = chart_of(imputer.plan_.structure)
         keys = (
             list(filter(None, [chart.patient, chart.visit]))
             if chart and chart.patient

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from reknit.cli.common import say, show_table
 from reknit.errors import listing
+from reknit.table.structures import structures
 from reknit.words import counted, number
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from reknit.scaling.counts import Counts
+    from reknit.imputers.filling.counts import Counts
     from reknit.table.plan import Plan
 
 MOST_COLUMNS = 15
@@ -39,10 +40,8 @@ def filled_by_column(gaps: Gaps) -> Counter[str]:
 
 
 def say_structure(plan: "Plan") -> None:
-    if plan.chart:
-        say(plan.chart.describe())
-    if plan.group:
-        say(f"Rows with the same {plan.group!r} belong to one patient.")
+    for sentence in plan.structure.describe():
+        say(sentence)
 
 
 def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:
@@ -115,7 +114,12 @@ def _remedy(reason: str, names: list[str]) -> str:
         more = " and so on" if len(names) > 1 else ""
         return f" To fill them, pass --fill-anyway {quote(names[0])}{more}."
     remedies = {
-        "the tooth is absent": "If it is there, list it as `present` in a schema's [chart].",
+        **{
+            own.reason: own.remedy
+            for kind in structures()
+            for own in kind.impossibilities
+            if own.remedy
+        },
         "an identifier": "To fill them, declare another kind in a schema.",
         "free text": 'If these are labels, declare kind = "nominal" in a schema.',
         "an empty column": "There is nothing to learn from.",

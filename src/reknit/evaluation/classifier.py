@@ -7,8 +7,8 @@ from reknit.arrays import Floats
 from reknit.errors import ReknitError
 from reknit.evaluation.splits import choose_test_rows
 from reknit.evaluation.trial import Attempt, Trial, Truth
-from reknit.imputers.baselines.features import MOST_CLASSES
 from reknit.imputers.imputer import Imputer
+from reknit.imputers.methods.parts.features import MOST_CLASSES
 
 TEST_SHARE = 0.3
 MOST_TRAINING_ROWS = 5_000

@@ -56,7 +56,7 @@ def withholding(schema: Schema, target: str | None) -> Schema:
     if target is None:
         return schema
     entry = replace(schema.columns.get(target, ColumnSchema()), role="ignore")
-    return replace(schema, columns={**schema.columns, target: entry})
+    return schema.changed(columns={**schema.columns, target: entry})
 
 
 def make_imputer(

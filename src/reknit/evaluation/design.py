@@ -72,7 +72,7 @@ class Design:
         """In the past tense, since a report quotes these sentences for a manuscript."""
         rates = joined([f"{100 * rate:g}%" for rate in self.rates], len(self.rates))
         mechanisms = joined([mechanism.upper() for mechanism in self.mechanisms])
-        unit = "patients" if truth.plan.group else "rows"
+        unit = "patients" if truth.plan.structure.group else "rows"
         return [
             f"The table had {len(truth.frame):,} rows and {truth.frame.shape[1]:,} columns. We hid "
             f"{rates} of the known cells under {mechanisms}, with "

@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError
-from reknit.imputers.baselines.features import Features
 from reknit.imputers.methods.base import Method, Task
+from reknit.imputers.methods.parts.features import Features
 
 
 class Foreign(Method):

@@ -12,8 +12,8 @@ from reknit import scoring
 from reknit.amputation import blank
 from reknit.arrays import Floats, Mask
 from reknit.evaluation.measures import Answers, unusual_cells
-from reknit.imputers.baselines.features import Features, plain_fills
 from reknit.imputers.imputer import Imputer
+from reknit.imputers.methods.parts.features import Features, plain_fills
 from reknit.table.column import Column
 from reknit.table.plan import Plan
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats
-from reknit.imputers.completion import Completion, Outcome
+from reknit.imputers.completion import Completion, Fate
 from reknit.imputers.methods.base import Summary
 from reknit.table.column import Column
 from reknit.table.notes import notes_of
@@ -14,40 +14,39 @@ from reknit.table.plan import Plan
 from reknit.table.view import View
 
 FIELDS = ("row", "column", "value", "status", "low", "high", "probability", "reason", "original")
-_NOT_APPLICABLE = (Outcome.SKIPPED, Outcome.DECLINED, Outcome.ABSENT, Outcome.UNCHARTED)
 
 
-def status(outcome: int) -> str:
-    if outcome == Outcome.FILLED:
+def status(fate: int) -> str:
+    if fate == Fate.FILLED:
         return "filled"
-    return "not_applicable" if outcome in _NOT_APPLICABLE else "unfilled"
+    return "not_applicable" if fate >= Fate.SKIPPED else "unfilled"
 
 
-def reason(plan: Plan, column: Column, outcome: int) -> str:
+def reason(plan: Plan, column: Column, fate: int) -> str:
     condition, formula = plan.applies_if.get(column.name), plan.equals.get(column.name)
-    if outcome == Outcome.FILLED:
+    if fate == Fate.FILLED:
         return f"computed as {formula}" if formula else ""
-    if outcome == Outcome.SKIPPED:
+    if fate == Fate.SKIPPED:
         inferred = column.name in plan.inferred
         return (
             f"only ever recorded where {condition}" if inferred else f"applies only if {condition}"
         )
-    if outcome == Outcome.NOT_MODELLED:
+    if fate >= Fate.IMPOSSIBLE:
+        return plan.structure.impossibilities[fate - Fate.IMPOSSIBLE].reason
+    if fate == Fate.NOT_MODELLED:
         kinds = {"identifier": "an identifier", "text": "free text", "empty": "an empty column"}
         return kinds.get(column.kind, f"its role is {column.role}")
     return {
-        Outcome.DECLINED: "its code means that it does not apply",
-        Outcome.ABSENT: "the tooth is absent",
-        Outcome.UNCHARTED: "this tooth has no such site, or it was never recorded in anyone",
-        Outcome.UNCOMPUTED: f"{formula} has no value" if formula else "the method gave no value",
-        Outcome.CONFLICT: "no value obeys the rules, given the observed cells",
-    }[Outcome(outcome)]
+        Fate.DECLINED: "its code means that it does not apply",
+        Fate.UNCOMPUTED: f"{formula} has no value" if formula else "the method gave no value",
+        Fate.CONFLICT: "no value obeys the rules, given the observed cells",
+    }[Fate(fate)]
 
 
 def list_cells(view: View, completion: Completion, summary: Summary) -> pd.DataFrame:
     """One row per gap, in reading order."""
-    rows, positions = np.nonzero(completion.outcomes)
-    outcomes = completion.outcomes[rows, positions]
+    rows, positions = np.nonzero(completion.fates)
+    fates = completion.fates[rows, positions]
     fields = {name: np.full(len(rows), None, dtype=object) for name in FIELDS[1:]}
     probability = np.full(len(rows), np.nan)
     order = np.argsort(positions, kind="stable")
@@ -64,10 +63,10 @@ def list_cells(view: View, completion: Completion, summary: Summary) -> pd.DataF
         if column.is_label:
             probability[here] = summary.probability[own_rows, position]
         fields["original"][here] = _originals(view.frame, column.name, own_rows)
-        for outcome in np.unique(outcomes[here]):
-            alike = here[outcomes[here] == outcome]
-            fields["status"][alike] = status(outcome)
-            fields["reason"][alike] = reason(view.plan, column, outcome)
+        for fate in np.unique(fates[here]):
+            alike = here[fates[here] == fate]
+            fields["status"][alike] = status(fate)
+            fields["reason"][alike] = reason(view.plan, column, fate)
     table = pd.DataFrame(fields, dtype=object).assign(probability=probability)
     table.insert(0, "row", view.frame.index.to_flat_index()[rows])
     return table[list(FIELDS)]

@@ -8,27 +8,28 @@ from numpy.typing import NDArray
 
 from reknit.arrays import Floats
 from reknit.imputers.methods.base import Method, Summary
-from reknit.table.dental.sums import keep_sums
 from reknit.table.frames import Fill, Table, with_fills
 from reknit.table.repair import enforce
 from reknit.table.view import View
 
 
-class Outcome(IntEnum):
+class Fate(IntEnum):
+    """What became of a cell."""
+
     OBSERVED = 0
     FILLED = 1
-    SKIPPED = 2  # `applies_if` does not hold
-    DECLINED = 3  # the cell's own code means "does not apply"
-    ABSENT = 4  # its tooth is absent
-    NOT_MODELLED = 5  # the column is passed through, empty or not to be filled
-    UNCOMPUTED = 6  # an input of its formula stays empty
-    CONFLICT = 7  # no value obeys the rules
-    UNCHARTED = 8  # the chart has no such site
+    NOT_MODELLED = 2  # the column is passed through, empty or not to be filled
+    UNCOMPUTED = 3  # an input of its formula stays empty
+    CONFLICT = 4  # no value obeys the rules
+    # From here on, the cell does not apply.
+    SKIPPED = 5  # `applies_if` does not hold
+    DECLINED = 6  # the cell's own code means "does not apply"
+    IMPOSSIBLE = 7  # and higher numbers: one for each of the structure's `impossibilities`
 
 
 class Completion(NamedTuple):
     codes: Floats
-    outcomes: NDArray[np.uint8]
+    fates: NDArray[np.uint8]
 
 
 def _snapped(view: View, proposed: Floats, rounding: bool) -> Floats:
@@ -43,27 +44,35 @@ def _snapped(view: View, proposed: Floats, rounding: bool) -> Floats:
 def candidates(view: View, proposed: Floats, rounding: bool) -> Floats:
     """The table's codes, with the nearest valid value to `proposed` in each open cell."""
     codes = _snapped(view, proposed, rounding)
-    keep_sums(view.plan.sums, view.plan.columns, codes, view.open)
-    return _snapped(view, codes, rounding) if view.plan.sums else codes
+    if not view.plan.structure.ties:
+        return codes
+    view.plan.structure.keep_ties(view.plan.columns, codes, view.open)
+    return _snapped(view, codes, rounding)
+
+
+def evident_fates(view: View) -> NDArray[np.uint8]:
+    """What becomes of each cell, before any rule is applied."""
+    fates = np.isnan(view.codes) * np.uint8(Fate.NOT_MODELLED)
+    fates[view.open] = Fate.FILLED
+    impossible = view.placement.impossible
+    np.copyto(fates, impossible + np.uint8(Fate.IMPOSSIBLE - 1), where=impossible > 0)
+    fates[view.declined] = Fate.DECLINED
+    return fates
 
 
 def complete(view: View, codes: Floats, rounding: bool) -> Completion:
     """Apply the rules to `candidates`."""
     codes, skipped, conflicted = enforce(view.plan.rules, codes, view.open, rounding)
-    outcomes = np.isnan(view.codes) * np.uint8(Outcome.NOT_MODELLED)
-    outcomes[view.open] = Outcome.FILLED
-    outcomes[view.open & np.isnan(codes)] = Outcome.UNCOMPUTED
-    outcomes[skipped] = Outcome.SKIPPED
-    outcomes[conflicted] = Outcome.CONFLICT
-    outcomes[view.uncharted] = Outcome.UNCHARTED
-    outcomes[view.absent] = Outcome.ABSENT
-    outcomes[view.declined] = Outcome.DECLINED
-    return Completion(codes, outcomes)
+    fates = evident_fates(view)
+    fates[view.open & np.isnan(codes)] = Fate.UNCOMPUTED
+    fates[skipped] = Fate.SKIPPED
+    fates[conflicted] = Fate.CONFLICT
+    return Completion(codes, fates)
 
 
 def best_guesses(view: View, method: Method | None, rounding: bool) -> Completion:
     needed = method is not None and view.open.any()
-    guesses = method.guess(view.model_codes) if method and needed else view.model_codes
+    guesses = method.guess(view.method_codes) if method and needed else view.method_codes
     return complete(view, candidates(view, view.to_table(guesses), rounding), rounding)
 
 
@@ -71,13 +80,13 @@ def with_uncertainty(
     view: View, method: Method | None, level: float, rounding: bool
 ) -> tuple[Completion, Summary]:
     """Best guesses, and for each filled cell an interval and a probability that obey the rules."""
-    unknown = view.model_codes
+    unknown = view.method_codes
     summary = method.summarise(unknown, level) if method else Summary(*[unknown] * 4)
     guess, low, high = (view.to_table(part) for part in (summary.guess, summary.low, summary.high))
     probability = view.to_table(summary.probability, certain=1)
     proposed = candidates(view, guess, rounding)
     completion = complete(view, proposed, rounding)
-    codes, filled = completion.codes, completion.outcomes == Outcome.FILLED
+    codes, filled = completion.codes, completion.fates == Fate.FILLED
     low, high = (_bound(view, ends, filled, rounding) for ends in (low, high))
     constant = np.array([column.kind == "constant" for column in view.plan.columns])
     # Where a rule overrode the method's label, the method's probability no longer describes it.
@@ -104,9 +113,9 @@ def _bound(view: View, ends: Floats, filled: NDArray[np.bool_], rounding: bool) 
     return ends
 
 
-def insert(table: Table, view: View, codes: Floats, outcomes: NDArray[np.uint8]) -> Table:
+def insert(table: Table, view: View, codes: Floats, fates: NDArray[np.uint8]) -> Table:
     """A copy of `table` with `codes` in its filled cells."""
-    filled = (outcomes == Outcome.FILLED) & ~np.isnan(codes)
+    filled = (fates == Fate.FILLED) & ~np.isnan(codes)
     fills = {}
     for position in np.flatnonzero(filled.any(0)):
         column, rows = view.plan.columns[position], np.flatnonzero(filled[:, position])

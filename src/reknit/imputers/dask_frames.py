@@ -1,25 +1,25 @@
 """Fit on a sample of a Dask DataFrame, and fill it lazily with the single-process result."""
 
 import sys
+from collections.abc import Callable
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
-from reknit.imputers.patient_rows import Spans, patient_column, patient_cuts
+from reknit.imputers.patient_rows import Spans, patient_cuts
 from reknit.imputers.row_sample import Sampler, join
-from reknit.imputers.sampling import Deltas, Shifts
 from reknit.table.frames import as_frame
+from reknit.table.plan import find_structure
 from reknit.table.schema import Schema
-
-if TYPE_CHECKING:
-    from reknit.imputers.imputer import Imputer
 
 DaskFrame = Any
 Delayed = Any
+# Gives the completed tables for some rows, given where those start in the whole table.
+FillRows = Callable[[pd.DataFrame, int], list[pd.DataFrame]]
 
 
 def is_dask(table: object) -> bool:
@@ -38,7 +38,7 @@ def fit_sample(ddf: DaskFrame, seed: int, schema: Schema) -> pd.DataFrame:
     if sum(lengths) <= size:
         return join(compute(*parts))
     first = parts[int(np.flatnonzero(lengths)[0])].head(size).compute()
-    sampler = Sampler(size, seed, patient_column(first, schema), schema)
+    sampler = Sampler(size, seed, find_structure(first, schema).batch_key, schema)
     placed = list(zip(parts, accumulate(lengths, initial=0), strict=False))
     tallies = [delayed(Sampler.tally)(delayed(sampler, traverse=False), *pair) for pair in placed]
     while len(tallies) > 1:
@@ -51,29 +51,14 @@ def fit_sample(ddf: DaskFrame, seed: int, schema: Schema) -> pd.DataFrame:
     return join(compute(*(delayed(sampler.take)(*pair, choice) for pair in placed)))
 
 
-def transform(imputer: "Imputer", ddf: DaskFrame) -> DaskFrame:
-    """`Imputer.transform`, partition by partition."""
-    return _lazily(imputer, ddf, None, None)[0]
-
-
-def sample(
-    imputer: "Imputer", ddf: DaskFrame, m: int, delta: Deltas | None = None
+def fill_lazily(
+    ddf: DaskFrame, fill: FillRows, m: int | None, group: str | None
 ) -> list[DaskFrame]:
-    """`Imputer.sample`. A partition's m tables are drawn together, so compute them together."""
-    imputer.method_.check_draws(m)
-    Shifts.read(imputer.plan_, delta or {})
-    return _lazily(imputer, ddf, m, delta)
-
-
-def _lazily(
-    imputer: "Imputer", ddf: DaskFrame, m: int | None, delta: Deltas | None
-) -> list[DaskFrame]:
+    """A table of best guesses, or `m` of draws. A partition's tables are computed together."""
     import dask.dataframe as dd
     from dask.delayed import delayed
 
-    imputer.view(ddf._meta)  # columns that differ from those at fit are refused now
-    job = delayed((imputer, m, delta), traverse=False, pure=False)
-    parts, group = ddf.to_delayed(), imputer.plan_.group
+    job, parts = delayed((fill, m), traverse=False, pure=False), ddf.to_delayed()
     # Best guesses do not depend on a row's place, so nothing need wait for earlier partitions.
     starts: list[Delayed] = [0]
     for part in parts:
@@ -123,12 +108,8 @@ def _reaches(spans: list[Spans], starts: list[int], group: str) -> list[Ints]:
 
 
 def _fill(job: tuple[Any, ...], part: pd.DataFrame, first_row: int) -> list[pd.DataFrame]:
-    imputer, m, delta = job
-    if not len(part):
-        return [part] * (m or 1)
-    if m is None:
-        return [imputer.transform(part)]
-    return imputer.sample(part, m, delta=delta, first_row=first_row)
+    fill, m = job
+    return fill(part, first_row) if len(part) else [part] * (m or 1)
 
 
 def _fill_with_neighbours(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,18 +13,16 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from reknit import progress
+from reknit.engine.hardware import choose_device
 from reknit.errors import ReknitError
-from reknit.imputers import completion, dask_frames, quality
+from reknit.files.model_file import write_model
+from reknit.imputers import completion, dask_frames, model_layout, quality
 from reknit.imputers.cells import list_cells
 from reknit.imputers.methods import make_method
 from reknit.imputers.methods.base import HeldOut, Method, Task
-from reknit.imputers.model_file import write_model
-from reknit.imputers.sampling import Deltas, Shifts, draw_table
-from reknit.networks.hardware import choose_device
-from reknit.networks.training import History
+from reknit.imputers.sampling import Deltas, Imputations, Shifts
 from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import Table, as_frame, has_names, is_polars
-from reknit.table.layout import Layout
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
 from reknit.table.view import View
@@ -95,12 +93,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"(shape={frame.shape}) while a minimum of 1 is required. Give it data."
             )
         plan = self.make_plan(frame)
-        view = View(Layout(plan), frame)
-        task = Task(view.layout.columns, seed, device, view.layout.repeats)
-        patients = None if plan.chart else plan.patients_of(frame)
+        view, seen = View(plan, frame), plan.method_columns
+        task, patients = Task(seen.columns, seed, device, seen.repeats), view.method_patients
         if task.columns:
-            method.fit(view.model_codes, task, patients)
-        self._start(view.layout, method, task.seed, has_names(X))
+            method.fit(view.method_codes, task, patients)
+        self._start(plan, method, task.seed, has_names(X))
         self.columns_ = plan.describe(view.codes)
         self.broken_rules_ = plan.rules.broken_by(view.codes)
         self.history_ = method.history
@@ -110,7 +107,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ]
         self._assessments: dict[str, dict[str, Any]] = {}
         # Measuring a baseline takes a second fit, so it waits until someone asks.
-        self._unmeasured = (view.model_codes, patients) if task.columns else None
+        self._unmeasured = (view.method_codes, patients) if task.columns else None
         if method.held_out is not None:
             self._assess(method.held_out)
             method.held_out = None
@@ -124,7 +121,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Table) -> Table:
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""
         if dask_frames.is_dask(X):
-            return dask_frames.transform(self, X)
+            return self._lazily(X, None, None)[0]
         view = self.view(X)
         filled = completion.insert(
             X, view, *completion.best_guesses(view, self.fitted_method_, self.rounding)
@@ -153,23 +150,39 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             Where `table` starts within a larger one. Batches then get the draws of the whole.
         """
         if dask_frames.is_dask(table):
-            return dask_frames.sample(self, table, m, delta)
+            return self._lazily(table, m, delta)
         return list(self.iter_samples(table, m, delta=delta, first_row=first_row))
 
     def iter_samples(
         self, table: Table, m: int = 20, *, delta: Deltas | None = None, first_row: int = 0
     ) -> Iterator[Table]:
         """`sample`, one table at a time."""
-        view = self.view(table)
+        imputations = self.imputations(table, first_row)
         self.method_.check_draws(m)
-        shifts = Shifts.read(self.plan_, delta or {})
         with progress.task("Drawing", m) as advance:
             for number in range(m):
-                drawn = draw_table(
-                    view, self.fitted_method_, number, first_row, shifts, self.rounding
-                )
+                drawn = imputations.table(number, delta)
                 advance(1)
-                yield completion.insert(table, view, *drawn)
+                yield drawn
+
+    def imputations(self, table: Table, first_row: int = 0) -> Imputations:
+        """The source of `sample`, for analyses that ask for one imputation many times."""
+        return Imputations(table, self.view(table), self.fitted_method_, self.rounding, first_row)
+
+    def _lazily(self, ddf: Table, m: int | None, delta: Deltas | None) -> list[Table]:
+        self.view(ddf._meta)  # whatever can be refused is, before any partition is computed
+        if m is not None:
+            self.method_.check_draws(m)
+            Shifts.read(self.plan_, delta or {})
+        fill = partial(self._fill_rows, m, delta)
+        return dask_frames.fill_lazily(ddf, fill, m, self.plan_.structure.batch_key)
+
+    def _fill_rows(
+        self, m: int | None, delta: Deltas | None, rows: Table, first_row: int
+    ) -> list[Table]:
+        return (
+            self.sample(rows, m, delta=delta, first_row=first_row) if m else [self.transform(rows)]
+        )
 
     def interval(self, table: Table, level: float = 0.9) -> tuple[Table, Table]:
         """Two copies of the table, with the ends of each filled cell's interval in its gaps.
@@ -182,7 +195,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         done, summary = completion.with_uncertainty(
             view, self.fitted_method_, check_level(level), self.rounding
         )
-        low, high = (completion.insert(table, view, ends, done.outcomes) for ends in summary[2:])
+        low, high = (completion.insert(table, view, ends, done.fates) for ends in summary[2:])
         return low, high
 
     def cells(self, table: Table, level: float = 0.9) -> pd.DataFrame:
@@ -214,56 +227,49 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `reknit.load` opens. It holds no rows, identifiers or free text."""
         check_is_fitted(self)
-        fitted = self.fitted_method_ and self.fitted_method_.state()
-        suspects = [list(counts.items()) for counts in self.columns_["suspects"]]
-        state = {
-            "method": self.method_.name,
-            "fitted": fitted,
-            "schema": as_schema(self.schema).to_dict(),
-            "rounding": bool(self.rounding),
-            "seed": self.seed_,
-            "named": hasattr(self, "feature_names_in_"),
-            "n_rows": self.n_rows_,
-            "plan": self.plan_.to_dict(),
-            "columns": self.columns_.to_dict("list") | {"suspects": suspects},
-            "broken_rules": self.broken_rules_,
-            "assessments": self.assessments(),
-            "history": self.history_ and asdict(self.history_),
-        }
-        write_model(path, "table", state)
+        saved = model_layout.SavedImputer(
+            self.method_.name,
+            self.fitted_method_.state() if self.fitted_method_ else None,
+            as_schema(self.schema),
+            bool(self.rounding),
+            self.seed_,
+            hasattr(self, "feature_names_in_"),
+            self.n_rows_,
+            self.plan_,
+            self.columns_,
+            self.broken_rules_,
+            self.assessments(),
+            self.history_,
+        )
+        write_model(path, "table", model_layout.to_state(saved))
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `save` wrote."""
-        imputer = cls(
-            state["method"], as_schema(state["schema"]), state["rounding"], "auto", state["seed"]
-        )
-        layout, method = Layout(Plan.from_dict(state["plan"])), make_method(state["method"])
-        if layout.columns:
-            method.restore(
-                state["fitted"], Task(layout.columns, state["seed"], "cpu", layout.repeats)
-            )
-        imputer._start(layout, method, state["seed"], state["named"])
-        described = state["columns"] | {"suspects": list(map(dict, state["columns"]["suspects"]))}
-        imputer.columns_ = pd.DataFrame(described, index=pd.Index(layout.plan.names, name="column"))
-        imputer.broken_rules_, imputer.n_rows_ = state["broken_rules"], state["n_rows"]
-        imputer.history_ = state["history"] and History(**state["history"])
-        imputer._assessments, imputer._unmeasured = state["assessments"], None
+        saved = model_layout.from_state(state)
+        imputer = cls(saved.method, saved.schema, saved.rounding, "auto", saved.seed)
+        method, seen = make_method(saved.method), saved.plan.method_columns
+        if saved.fitted is not None:
+            method.restore(saved.fitted, Task(seen.columns, saved.seed, "cpu", seen.repeats))
+        imputer._start(saved.plan, method, saved.seed, saved.named)
+        imputer.columns_, imputer.broken_rules_ = saved.columns, saved.broken_rules
+        imputer.n_rows_, imputer.history_ = saved.n_rows, saved.history
+        imputer._assessments, imputer._unmeasured = saved.assessments, None
         return imputer
 
-    def _start(self, layout: Layout, method: Method, seed: int, named: bool) -> None:
-        self.plan_, self.method_, self.seed_ = layout.plan, method, seed
+    def _start(self, plan: Plan, method: Method, seed: int, named: bool) -> None:
+        self.plan_, self.method_, self.seed_ = plan, method, seed
         # With no column to model, the method is never fitted.
-        self._layout, self.fitted_method_ = layout, method if layout.columns else None
-        self.n_features_in_ = len(layout.plan.columns)
+        self.fitted_method_ = method if plan.method_columns.columns else None
+        self.n_features_in_ = len(plan.columns)
         if named:
-            self.feature_names_in_ = np.array(layout.plan.names, dtype=object)
+            self.feature_names_in_ = np.array(plan.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
     def _assess(self, held_out: Sequence[HeldOut]) -> None:
         for position, column in enumerate(self.plan_.columns):
-            if places := np.flatnonzero(self._layout.origins == position).tolist():
+            if places := np.flatnonzero(self.plan_.method_columns.origins == position).tolist():
                 parts = [held_out[place] for place in places]
                 self._assessments[column.name] = quality.assess(
                     column, parts, self._plain[position]
@@ -281,7 +287,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                     f"{self.n_features_in_} features as input. Give it the columns used at fit."
                 )
             frame = frame.set_axis(self.plan_.names, axis=1)
-        return View(self._layout, frame)
+        return View(self.plan_, frame)
 
     def __getstate__(self) -> dict[str, Any]:
         """Measure first, so that a pickle does not carry the rows kept for that."""

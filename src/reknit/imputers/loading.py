@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from reknit.errors import ReknitError
-from reknit.imputers.images.imputer import ImageImputer
+from reknit.files.model_file import damaged, read_model
+from reknit.images.imputer import ImageImputer
 from reknit.imputers.imputer import Imputer
-from reknit.imputers.model_file import damaged, read_model
 
 _KINDS: dict[str, Any] = {"images": ImageImputer, "table": Imputer}
 

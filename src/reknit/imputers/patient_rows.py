@@ -9,16 +9,6 @@ import pandas as pd
 from reknit.arrays import Ints
 from reknit.table import spelling
 from reknit.table.column import distinct_cells
-from reknit.table.dental.recognition import find_chart
-from reknit.table.schema import Schema
-
-
-def patient_column(first_rows: pd.DataFrame, schema: Schema) -> str | None:
-    """The column whose rows belong together: the schema's group, or a long chart's patient."""
-    if schema.group:
-        return schema.group if schema.group in first_rows else None  # fitting names the mistake
-    chart = find_chart(first_rows, schema)
-    return chart.patient if chart else None
 
 
 def patient_keys(part: pd.DataFrame, first_row: int, group: str | None) -> Ints:

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats
-from reknit.imputers.noise import cell_uniforms
 from reknit.imputers.patient_rows import patient_keys
 from reknit.table import spelling
 from reknit.table.column import distinct_cells
 from reknit.table.limits import MAX_LEVELS
+from reknit.table.noise import cell_uniforms
 from reknit.table.schema import LEVEL_KINDS, Schema
 
 SAMPLE_ROWS = 100_000

@@ -2,23 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
-from reknit.imputers.completion import Completion, candidates, complete
+from reknit.imputers.completion import candidates, complete, insert
 from reknit.imputers.methods.base import Draw, Method
-from reknit.imputers.noise import cell_uniforms
-from reknit.table.patients import first_rows, number_patients
+from reknit.table.frames import Table
+from reknit.table.noise import cell_uniforms
+from reknit.table.patients import first_rows
 from reknit.table.plan import Plan
 from reknit.table.repair import violation
 from reknit.table.view import View
 
 REDRAWS = 8
-TURNS = 4  # a patient's further rows share the last turn
 
 Deltas = Mapping[str, float | Mapping[Any, float]]
 
@@ -67,63 +67,75 @@ class Shifts:
         return shifts
 
 
-def draw_table(
-    view: View, method: Method | None, number: int, first_row: int, shifts: Shifts, rounding: bool
-) -> Completion:
-    """Completed table `number`. A row that breaks a rule is drawn again, and at last repaired."""
-    origins, rules, given = view.layout.origins, view.plan.rules, view.model_codes
-    if method is None:
-        return complete(view, candidates(view, view.to_table(given), rounding), rounding)
-    wanted = view.open.copy()
-    for position in rules.gates:
-        wanted[:, position] &= ~rules.closed(position, view.codes, decided_only=True)
-    wanted[:, list(rules.equals.keys() - set(rules.differences))] = False
-    model_wanted = view.to_model(wanted) & np.isnan(given)
-    log_odds = {
-        place: shifts.log_odds[origin]
-        for place, origin in enumerate(origins)
-        if origin in shifts.log_odds
-    }
-    key, stage = [method.task.seed, number], rules.depths()[origins]
+class Imputations:
+    """The completed tables of one table. Each is made when it is asked for."""
 
-    def draw(codes: Floats, cells: Mask, attempt: int) -> Floats:
-        """`codes`, with new values in `cells`."""
-        drawn, rows = codes.copy(), np.flatnonzero(cells.any(1))
-        if len(rows):
-            places = view.model_row_numbers[rows] + first_row
-            uniform = cell_uniforms([*key, attempt], places, len(origins))
-            values = method.draw(codes[rows], Draw(number, cells[rows], uniform, stage, log_odds))
-            drawn[rows] = np.where(cells[rows], values, codes[rows])
-        return drawn
+    def __init__(
+        self, table: Table, view: View, method: Method | None, rounding: bool, first_row: int = 0
+    ) -> None:
+        self._table, self._view, self._method = table, view, method
+        self._rounding, self._first_row = rounding, first_row
+        self._remembered: dict[int, Floats] = {}
+        rules, wanted = view.plan.rules, view.open.copy()
+        for position in rules.gates:
+            wanted[:, position] &= ~rules.closed(position, view.codes, decided_only=True)
+        wanted[:, list(rules.equals.keys() - set(rules.differences))] = False
+        self._wanted = view.to_method(wanted) & np.isnan(view.method_codes)
 
-    def draw_in_turn(codes: Floats, cells: Mask, attempt: int) -> Floats:
-        """A patient's later rows are drawn given the earlier ones, so that the rows cohere."""
-        if view.patients is None:
-            return draw(codes, cells, attempt)
-        turns = pd.Series(cells.any(1)).groupby(view.patients).cumsum().to_numpy()
-        for turn in range(1, TURNS + 1):
-            codes = draw(codes, cells & (turns.clip(max=TURNS) == turn)[:, None], attempt)
-            view.average_other_rows(codes)
+    def table(self, number: int, delta: Deltas | None = None, remember: bool = False) -> Table:
+        """Imputation `number`, from 0. Where many deltas are tried, `remember` saves work."""
+        shifts = Shifts.read(self._view.plan, delta or {})
+        codes = self._draw(number, shifts, remember and not shifts.log_odds)
+        return insert(self._table, self._view, *complete(self._view, codes, self._rounding))
+
+    def _draw(self, number: int, shifts: Shifts, remember: bool) -> Floats:
+        """A row that breaks a rule is drawn again. What is still broken then gets repaired."""
+        view, method, rounding = self._view, self._method, self._rounding
+        plan, given, wanted = view.plan, view.method_codes, self._wanted
+        if method is None:
+            return candidates(view, view.to_table(given), rounding)
+        seen, key = plan.method_columns, [method.task.seed, number]
+        stage = plan.rules.depths()[seen.origins]
+        log_odds = {
+            place: shifts.log_odds[origin]
+            for place, origin in enumerate(seen.origins)
+            if origin in shifts.log_odds
+        }
+
+        def draw(attempt: int, codes: Floats, cells: Mask) -> Floats:
+            drawn, rows = codes.copy(), np.flatnonzero(cells.any(1))
+            if len(rows):
+                places = view.method_rows[rows] + self._first_row
+                uniform = cell_uniforms([*key, attempt], places, len(stage))
+                values = method.draw(
+                    codes[rows], Draw(number, cells[rows], uniform, stage, log_odds)
+                )
+                drawn[rows] = np.where(cells[rows], values, codes[rows])
+            return drawn
+
+        if view.placement.shared:
+            # A value that several rows share comes first, and all of them are drawn given it.
+            first = np.zeros_like(wanted)
+            for place, units in view.placement.shared.items():
+                first[first_rows(units), place] = np.bincount(units, wanted[:, place]) > 0
+            given = np.where(np.isnan(given), view.share(draw(0, given, first)), given)
+            wanted = wanted & np.isnan(given)
+        drawn, cells = given.copy(), wanted
+        for attempt in range(REDRAWS + 1):
+            if remember and not attempt and number in self._remembered:
+                drawn[cells] = self._remembered[number]
+            else:
+                each = partial(draw, attempt)
+                drawn[cells] = plan.structure.draw(seen, view.placement, given, cells, each)[cells]
+            if remember and not attempt:
+                self._remembered[number] = drawn[cells]
+            proposed = _shifted(view, view.to_table(drawn), shifts, key, self._first_row, rounding)
+            codes = candidates(view, proposed, rounding)
+            broken = violation(plan.rules, codes, view.open, rounding) > 0
+            if not (plan.structure.redraws and broken.any()):
+                break
+            cells = wanted & view.to_method(view.open & broken[:, None])
         return codes
-
-    if view.patients is not None:
-        # A patient's own columns come first, and all of their rows are drawn given those.
-        shared = np.zeros_like(model_wanted)
-        shared[first_rows(view.patients)[:, None], view.shared_places] = True
-        needed = pd.DataFrame(model_wanted).groupby(view.patients).transform("any").to_numpy(bool)
-        given = np.where(np.isnan(given), view.share(draw(given, shared & needed, 0)), given)
-        model_wanted &= np.isnan(given)
-    drawn, cells = given, model_wanted
-    for attempt in range(REDRAWS + 1):
-        drawn = np.where(cells, draw_in_turn(given, cells, attempt), drawn)
-        proposed = _shifted(view, view.to_table(drawn), shifts, key, first_row, rounding)
-        codes = candidates(view, proposed, rounding)
-        broken = violation(rules, codes, view.open, rounding) > 0
-        # A whole mouth nearly always breaks one of its many rules, so it goes straight to repair.
-        if view.plan.chart or not broken.any():
-            break
-        cells = model_wanted & broken[:, None]
-    return complete(view, codes, rounding)
 
 
 def _shifted(
@@ -132,13 +144,12 @@ def _shifted(
     """Add each delta. It is rounded at random, so that a fraction of a step holds on average."""
     if not shifts.added:
         return proposed
-    settled = view.to_table(view.model_codes)
+    settled = view.to_table(view.method_codes)
     for position, delta in shifts.added.items():
         column = view.plan.columns[position]
         rows = np.arange(len(proposed))
-        if column.per_patient and view.plan.group:
-            patients = number_patients(view.frame, [view.plan.group])
-            rows = first_rows(patients)[patients]
+        if column.per_patient:
+            rows = first_rows(view.patients)[view.patients]
         chance = cell_uniforms([*key, REDRAWS + 1, position], rows + first_row, 1)[:, 0]
         steps = (
             np.floor(delta / column.step + chance) * column.step

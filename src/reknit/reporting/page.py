@@ -7,8 +7,8 @@ from typing import Any
 
 import jinja2
 
+from reknit.dental.report.plots import measurement_name
 from reknit.reporting.plots.catalogue import all_plots
-from reknit.reporting.plots.chart import measurement_name
 from reknit.reporting.plots.gaps import status_marks
 from reknit.reporting.plots.plot import MEASURED, Plot
 from reknit.reporting.plots.svg import draw_marks, draw_plot

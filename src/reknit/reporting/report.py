@@ -17,7 +17,6 @@ from reknit.reporting.summary.comparison import summarise_comparison
 from reknit.reporting.summary.table import summarise_table
 from reknit.reporting.totals import Totals
 from reknit.table.frames import Table, as_frame
-from reknit.table.layout import Layout
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
 from reknit.table.view import View
@@ -157,4 +156,4 @@ def _view(table: Table, imputer: "Imputer | None", schema: SchemaLike) -> View:
         raise ReknitError("The table has no rows or no columns. Give it data.")
     if imputer is not None:
         return imputer.view(table)
-    return View(Layout(Plan.infer(frame, as_schema(schema))), frame)
+    return View(Plan.infer(frame, as_schema(schema)), frame)

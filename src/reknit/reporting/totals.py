@@ -9,15 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reknit.imputers.cells import reason, status
-from reknit.imputers.completion import Outcome
-from reknit.table.layout import Layout
+from reknit.imputers.completion import Fate, evident_fates
 from reknit.table.plan import Plan
 from reknit.table.view import View
 from reknit.words import counted, joined, were
 
 STATUSES = ("filled", "not_applicable", "unfilled")
 
-Outcomes = NDArray[np.uint8]
+Fates = NDArray[np.uint8]
 
 
 class Totals(NamedTuple):
@@ -29,28 +28,24 @@ class Totals(NamedTuple):
 
 def foreseen_gaps(plan: Plan, frame: pd.DataFrame) -> Counter[tuple[str, str, str]]:
     """`Totals.gaps` for rows that no method has filled."""
-    return count_gaps(plan, foreseen_outcomes(View(Layout(plan), frame)))
+    return count_gaps(plan, foreseen_fates(View(plan, frame)))
 
 
-def foreseen_outcomes(view: View) -> Outcomes:
+def foreseen_fates(view: View) -> Fates:
     """What becomes of each gap, as far as the observed cells decide it."""
-    outcomes = np.isnan(view.codes) * np.uint8(Outcome.NOT_MODELLED)
-    outcomes[view.open] = Outcome.FILLED
+    fates = evident_fates(view)
     for position in view.plan.rules.gates:
         closed = view.plan.rules.closed(position, view.codes, decided_only=True)
-        outcomes[closed & view.open[:, position], position] = Outcome.SKIPPED
-    outcomes[view.uncharted] = Outcome.UNCHARTED
-    outcomes[view.absent] = Outcome.ABSENT
-    outcomes[view.declined] = Outcome.DECLINED
-    return outcomes
+        fates[closed & view.open[:, position], position] = Fate.SKIPPED
+    return fates
 
 
-def count_gaps(plan: Plan, outcomes: Outcomes) -> Counter[tuple[str, str, str]]:
+def count_gaps(plan: Plan, fates: Fates) -> Counter[tuple[str, str, str]]:
     gaps: Counter[tuple[str, str, str]] = Counter()
-    for column, own in zip(plan.columns, outcomes.T, strict=True):
-        for outcome, count in enumerate(np.bincount(own).tolist()):
-            if outcome and count:
-                gaps[column.name, status(outcome), reason(plan, column, outcome)] += count
+    for column, own in zip(plan.columns, fates.T, strict=True):
+        for fate, count in enumerate(np.bincount(own).tolist()):
+            if fate and count:
+                gaps[column.name, status(fate), reason(plan, column, fate)] += count
     return gaps
 
 

@@ -1,13 +1,14 @@
 """Tables with several rows per patient."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats, Ints
 from reknit.table import spelling
-from reknit.table.column import distinct_cells
+from reknit.table.column import Column, distinct_cells
 from reknit.table.identifiers import names_a_key, names_a_person
 
 FEWEST_PATIENTS = 3
@@ -17,7 +18,10 @@ def patient_key(frame: pd.DataFrame, names: Iterable[str]) -> str | None:
     """Of the columns named like keys whose values repeat, the one likeliest to name patients."""
     counts = {name: len(distinct_cells(frame[name])[1]) for name in names if names_a_key(name)}
     repeating = [name for name, count in counts.items() if 0 < count < frame[name].count()]
-    return max(repeating, key=lambda name: (names_a_person(name), counts[name]), default=None)
+    # A person's key with fewer values spans more of their rows. Another might name a clinic.
+    if people := list(filter(names_a_person, repeating)):
+        return min(people, key=counts.__getitem__)
+    return max(repeating, key=counts.__getitem__, default=None)
 
 
 def number_patients(frame: pd.DataFrame, key: Sequence[str]) -> Ints:
@@ -48,6 +52,15 @@ def is_per_patient(codes: Floats, patients: Ints) -> bool:
     usual = groups["min"].mode().iloc[0]
     unusual = ((groups["min"] != usual) | (groups["max"] != usual)).sum()
     return bool(unusual and (groups["min"] != groups["max"]).sum() <= 0.05 * unusual)
+
+
+def mark_per_patient(columns: Sequence[Column], codes: Floats, patients: Ints) -> list[Column]:
+    return [
+        replace(column, per_patient=True, reason=f"{column.reason}; one value per patient")
+        if column.modelled and is_per_patient(own, patients)
+        else column
+        for column, own in zip(columns, codes.T, strict=True)
+    ]
 
 
 def patient_values(codes: Floats, patients: Ints) -> Floats:

@@ -1,26 +1,23 @@
 """Every decision about a table, kept as data: the columns' kinds, the rules and the structure."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats, Ints, Mask
-from reknit.errors import ReknitError, listing, nearest
+from reknit.errors import ReknitError, listing
 from reknit.table import spelling
 from reknit.table.applicability import infer_conditions
 from reknit.table.column import Column, distinct_cells
-from reknit.table.dental.chart import Chart
-from reknit.table.dental.columns import implied_entries, with_recorded, with_shared_ranges
-from reknit.table.dental.recognition import find_chart
-from reknit.table.dental.sums import find_sums, sum_constraint
 from reknit.table.kinds import infer_column
 from reknit.table.notes import notes_of
-from reknit.table.patients import first_rows, is_per_patient, number_patients, patient_key
+from reknit.table.patients import first_rows, is_per_patient
 from reknit.table.rules import Rules
-from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
+from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema, no_such_column
+from reknit.table.structure import Entries, MethodColumns, Structure
+from reknit.table.structures import structures
 from reknit.table.suspects import suspect_codes
 
 
@@ -29,36 +26,32 @@ class Plan:
     """How one kind of table is read and filled. It holds no rows."""
 
     columns: tuple[Column, ...]
+    structure: Structure
     constraints: tuple[str, ...] = ()
     equals: dict[str, str] = field(default_factory=dict)
     applies_if: dict[str, str] = field(default_factory=dict)
     inferred: tuple[str, ...] = ()  # the columns whose `applies_if` came from the data
-    group: str | None = None
-    chart: Chart | None = None
-    sums: tuple[tuple[str, str, str, int], ...] = ()  # see dental/sums.py
 
     @classmethod
     def infer(cls, frame: pd.DataFrame, schema: Schema) -> "Plan":
         """Decide everything that `schema` leaves open."""
-        entries, chart = _entries(frame, schema), find_chart(frame, schema)
-        if chart:
-            entries = implied_entries(frame, chart, entries)
+        declared, structure = _entries(frame, schema), find_structure(frame, schema)
+        entries = structure.implied_entries(frame, declared)
         plan = cls(
             tuple(infer_column(name, frame[name], entry) for name, entry in entries.items()),
+            structure,
             tuple(schema.constraints),
             {name: entry.equals for name, entry in entries.items() if entry.equals},
             {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
-            group=schema.group or (chart.patient if chart else None),
         )
-        plan = plan._with_repeated_identifiers(frame, entries)
+        patients = plan.patients(frame)
+        plan = plan._with_repeated_identifiers(frame, entries, patients)
         codes = plan.encode(frame)
-        if chart:
-            plan = plan._with_chart(frame, chart, codes, entries)
-        elif plan.group:
-            plan = plan._with_patients(codes, number_patients(frame, [plan.group]))
-        # A chart's own gaps follow from which teeth are there.
-        charted = {entry.column for entry in plan.chart.entries} if plan.chart else set()
-        general = [replace(c, role="ignore") if c.name in charted else c for c in plan.columns]
+        structure, columns = structure.settled(frame, plan.columns, codes, entries)
+        constraints = (*plan.constraints, *structure.ties)
+        plan = replace(plan, columns=tuple(columns), structure=structure, constraints=constraints)
+        governed = structure.governed
+        general = [replace(c, role="ignore") if c.name in governed else c for c in columns]
         undeclared = [
             position
             for position, entry in enumerate(entries.values())
@@ -66,22 +59,19 @@ class Plan:
             and general[position].modelled
             and not (entry.applies_if or entry.equals or entry.fill_anyway)
         ]
-        found = infer_conditions(
-            general, codes, undeclared, plan.rules.needs, plan._independent(frame)
-        )
+        # A patient's further rows repeat their gaps, and are no new evidence.
+        independent = np.isin(np.arange(len(frame)), first_rows(patients))
+        found = infer_conditions(general, codes, undeclared, plan.rules.needs, independent)
         return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
 
-    def patients_of(self, frame: pd.DataFrame) -> Ints | None:
-        """Each row's patient, by the group or else by an identifier that repeats."""
-        identifiers = [column.name for column in self.columns if column.kind == "identifier"]
-        key = self.group or patient_key(frame, identifiers)
-        return number_patients(frame, [key]) if key else None
+    def patients(self, frame: pd.DataFrame) -> Ints:
+        return self.structure.patients(frame, self.columns)
 
     def _with_repeated_identifiers(
-        self, frame: pd.DataFrame, entries: dict[str, ColumnSchema]
+        self, frame: pd.DataFrame, entries: Entries, patients: Ints
     ) -> "Plan":
         """A name or number copied over a patient's rows looks like a label: judge one row each."""
-        if (patients := self.patients_of(frame)) is None:
+        if patients.max() + 1 == len(patients):
             return self
 
         def judged(column: Column) -> Column:
@@ -98,41 +88,9 @@ class Plan:
 
         return replace(self, columns=tuple(map(judged, self.columns)))
 
-    def _independent(self, frame: pd.DataFrame) -> Mask:
-        """One row of each patient: further rows repeat their gaps, and are no new evidence."""
-        if not self.group:
-            return np.ones(len(frame), dtype=bool)
-        return np.isin(np.arange(len(frame)), first_rows(number_patients(frame, [self.group])))
-
-    def _with_patients(self, codes: Floats, patients: Ints) -> "Plan":
-        columns = tuple(
-            replace(column, per_patient=True, reason=f"{column.reason}; one value per patient")
-            if column.modelled and is_per_patient(own, patients)
-            else column
-            for column, own in zip(self.columns, codes.T, strict=True)
-        )
-        return replace(self, columns=columns)
-
-    def _with_chart(
-        self, frame: pd.DataFrame, chart: Chart, codes: Floats, entries: dict[str, ColumnSchema]
-    ) -> "Plan":
-        by_name = dict(zip(self.names, codes.T, strict=True))
-        plan = self._with_patients(codes, chart.rows(frame).patient) if self.group else self
-        columns = dict(zip(plan.names, plan.columns, strict=True))
-        chart = with_recorded(chart, frame, columns, by_name)
-        if not chart.recorded:
-            return plan
-        if all(entries[entry.column].fill_anyway for entry in chart.entries):
-            chart = replace(chart, assumed_present=tuple(chart.teeth))
-        sums = tuple(find_sums(chart, by_name))
-        constraints = (*self.constraints, *(sum_constraint(*triple) for triple in sums))
-        return replace(
-            plan,
-            columns=with_shared_ranges(chart, columns),
-            constraints=constraints,
-            chart=chart,
-            sums=sums,
-        )
+    @cached_property
+    def method_columns(self) -> MethodColumns:
+        return self.structure.method_columns(self.columns)
 
     @cached_property
     def rules(self) -> Rules:
@@ -200,28 +158,18 @@ class Plan:
         ]
         return pd.DataFrame(rows, index=pd.Index(self.names, name="column"))
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
-    @classmethod
-    def from_dict(cls, entries: dict[str, Any]) -> "Plan":
-        def frozen(mapping: dict[str, Any]) -> dict[str, Any]:
-            return {k: tuple(v) if isinstance(v, list) else v for k, v in mapping.items()}
-
-        fields = frozen(entries)
-        fields["columns"] = tuple(Column(**frozen(column)) for column in entries["columns"])
-        fields["chart"] = entries["chart"] and Chart.from_dict(entries["chart"])
-        fields["sums"] = tuple(map(tuple, entries["sums"]))
-        return cls(**fields)
+def find_structure(frame: pd.DataFrame, schema: Schema) -> Structure:
+    if schema.group and schema.group not in frame.columns:
+        raise no_such_column(schema.group, frame.columns)
+    return next(filter(None, (kind.find(frame, schema) for kind in structures())))
 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
     """Each column's schema entry, over what its file implies."""
     for name in (*schema.columns, *([schema.group] if schema.group else [])):
         if name not in frame.columns:
-            raise ReknitError(
-                f"The schema names {name!r}, which is not a column. {nearest(name, frame.columns)}"
-            )
+            raise no_such_column(name, frame.columns)
     implied = notes_of(frame).columns
     entries = {
         name: schema.columns.get(name, ColumnSchema()).over(implied.get(name, {}))

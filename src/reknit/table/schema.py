@@ -5,10 +5,12 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from reknit.errors import ReknitError, nearest
+from reknit.table import structures
 from reknit.table.spelling import Level, exact_key
 
 NUMBER_KINDS = ("continuous", "whole")
@@ -19,7 +21,7 @@ KINDS = NUMBER_KINDS + LEVEL_KINDS + CLOCK_KINDS + PASSED_KINDS
 ROLES = ("fill", "predictor", "ignore")
 
 
-def _key(wanted: str, *types: type, default: Any = None, choices: Sequence[str] = ()) -> Any:
+def schema_key(wanted: str, *types: type, default: Any = None, choices: Sequence[str] = ()) -> Any:
     return field(default=default, metadata={"wanted": wanted, "types": types, "choices": choices})
 
 
@@ -29,6 +31,11 @@ def _build(section: type[Any], entries: Any, where: str) -> Any:
         return entries
     if not isinstance(entries, Mapping):
         raise ReknitError(f"{where} must be a table of keys and values.")
+    _check(section, entries, where)
+    return section(**{name: value for name, value in entries.items() if value is not None})
+
+
+def _check(section: type[Any], entries: Mapping[str, Any], where: str) -> None:
     known = {key.name: key.metadata for key in fields(section)}
     for name, value in entries.items():
         if name not in known:
@@ -39,7 +46,12 @@ def _build(section: type[Any], entries: Any, where: str) -> Any:
             raise ReknitError(f"{where}: {name!r} must be {known[name]['wanted']}.")
         if choices and value is not None and value not in choices:
             raise ReknitError(f"{where} has an unknown {name} {value!r}. {nearest(value, choices)}")
-    return section(**{name: value for name, value in entries.items() if value is not None})
+
+
+def no_such_column(name: str, columns: Iterable[str]) -> ReknitError:
+    return ReknitError(
+        f"The schema names {name!r}, which is not a column. {nearest(name, columns)}"
+    )
 
 
 def _set_entries(section: Any) -> dict[str, Any]:
@@ -51,17 +63,17 @@ def _set_entries(section: Any) -> dict[str, Any]:
 class ColumnSchema:
     """One column's entry. docs/schema.md describes each key."""
 
-    kind: str | None = _key("text", str, choices=KINDS)
-    levels: Sequence[Level] | None = _key("a list", list, tuple)
-    min: float | str | None = _key("a number, or a date in quotes", int, float, str)
-    max: float | str | None = _key("a number, or a date in quotes", int, float, str)
-    decimals: int | None = _key("a whole number", int)
-    missing: Sequence[Level] = _key("a list", list, tuple, default=())
-    not_applicable: Sequence[Level] = _key("a list", list, tuple, default=())
-    applies_if: str | None = _key("an expression in quotes", str)
-    equals: str | None = _key("an expression in quotes", str)
-    role: str = _key("text", str, default="fill", choices=ROLES)
-    fill_anyway: bool = _key("true or false", bool, default=False)
+    kind: str | None = schema_key("text", str, choices=KINDS)
+    levels: Sequence[Level] | None = schema_key("a list", list, tuple)
+    min: float | str | None = schema_key("a number, or a date in quotes", int, float, str)
+    max: float | str | None = schema_key("a number, or a date in quotes", int, float, str)
+    decimals: int | None = schema_key("a whole number", int)
+    missing: Sequence[Level] = schema_key("a list", list, tuple, default=())
+    not_applicable: Sequence[Level] = schema_key("a list", list, tuple, default=())
+    applies_if: str | None = schema_key("an expression in quotes", str)
+    equals: str | None = schema_key("an expression in quotes", str)
+    role: str = schema_key("text", str, default="fill", choices=ROLES)
+    fill_anyway: bool = schema_key("true or false", bool, default=False)
 
     def check(self, where: str) -> None:
         for value in (*(self.levels or ()), *self.missing, *self.not_applicable):
@@ -86,21 +98,6 @@ class ColumnSchema:
         return ColumnSchema(**(kept | declared))
 
 
-@dataclass(frozen=True)
-class ChartSchema:
-    """How to read a periodontal chart. docs/periodontal.md describes each key."""
-
-    enabled: bool = _key("true or false", bool, default=True)
-    numbering: str | None = _key("text", str, choices=("universal", "fdi", "palmer"))
-    measurements: Mapping[str, str] | None = _key("a table of words", dict)
-    names: Mapping[str, str] | None = _key("a table of column names", dict)
-    tooth: str | None = _key("a column's name", str)
-    site: Sequence[str] | None = _key("a list of columns", list, tuple)
-    site_order: Sequence[str] | None = _key("a list of sites", list, tuple)
-    visit: str | None = _key("a column's name", str)
-    present: Sequence[int | str] | str | None = _key('"all" or a list of teeth', list, tuple, str)
-
-
 @dataclass(frozen=True, init=False)
 class Schema:
     """Overrides for what reknit infers, and the rules that filled values must obey.
@@ -113,24 +110,27 @@ class Schema:
         Conditions between columns.
     group
         The column that names the patient, where a patient has several rows.
-    chart
-        How to read a periodontal chart, where the column names do not say.
+    sections
+        The schema's further tables, each a dict under its own name.
     """
 
-    columns: Mapping[str, ColumnSchema] = _key("a table of columns", dict)
-    constraints: Sequence[str] = _key("a list of expressions", list, tuple, default=())
-    group: str | None = _key("a column's name", str)
-    chart: ChartSchema = _key("a table", dict, ChartSchema)  # noqa: RUF009
+    columns: Mapping[str, ColumnSchema] = schema_key("a table of columns", dict)
+    constraints: Sequence[str] = schema_key("a list of expressions", list, tuple, default=())
+    group: str | None = schema_key("a column's name", str)
+    sections: Mapping[str, Any] = schema_key("a table", dict)
 
     def __init__(
         self,
         columns: Mapping[str, Any] | None = None,
         constraints: Sequence[str] = (),
         group: str | None = None,
-        chart: Mapping[str, Any] | ChartSchema | None = None,
+        **sections: Any,
     ) -> None:
         if isinstance(constraints, str) or not all(isinstance(text, str) for text in constraints):
             raise ReknitError('The schema\'s constraints must be a list, such as ["dbp < sbp"].')
+        for name in sections.keys() - structures.sections().keys():
+            known = [*list(signature(Schema).parameters)[:-1], *structures.sections()]
+            raise ReknitError(f"The schema has an unknown key {name!r}. {nearest(name, known)}")
         entries = {}
         for name, entry in (columns or {}).items():
             where = f"The schema's column {name!r}"
@@ -140,13 +140,22 @@ class Schema:
             columns=entries,
             constraints=tuple(constraints),
             group=group,
-            chart=_build(ChartSchema, chart or {}, "The schema's chart"),
+            sections={
+                name: _build(section, sections.get(name) or {}, f"The schema's {name}")
+                for name, section in structures.sections().items()
+            },
         )
 
     @classmethod
     def from_dict(cls, entries: Mapping[str, Any]) -> "Schema":
-        schema: Schema = _build(cls, entries, "The schema")
-        return schema
+        if isinstance(entries, Schema):
+            return entries
+        if not isinstance(entries, Mapping):
+            raise ReknitError("The schema must be a table of keys and values.")
+        own = {key.name for key in fields(cls)} - {"sections"}
+        plain = {key: value for key, value in entries.items() if key in own and value is not None}
+        _check(cls, plain, "The schema")
+        return cls(**plain, **{str(key): entries[key] for key in entries if key not in own})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Schema":
@@ -167,13 +176,17 @@ class Schema:
             str(name): replace(self.columns.get(str(name), ColumnSchema()), fill_anyway=True)
             for name in ([wanted] if isinstance(wanted, str) else wanted)
         }
-        return replace(self, columns={**self.columns, **asked})
+        return self.changed(columns={**self.columns, **asked})
+
+    def changed(self, **keys: Any) -> "Schema":
+        """This schema, with other values for some of its top-level keys."""
+        return Schema.from_dict(self.to_dict() | keys)
 
     def to_dict(self) -> dict[str, Any]:
         entries = {
             "group": self.group,
             "constraints": list(self.constraints),
-            "chart": _set_entries(self.chart),
+            **{name: _set_entries(section) for name, section in self.sections.items()},
             "columns": {name: _set_entries(entry) for name, entry in self.columns.items()},
         }
         return {key: value for key, value in entries.items() if value}

@@ -6,115 +6,80 @@ import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats, Ints, Mask
-from reknit.table import patients
-from reknit.table.dental.chart import PLACES, Chart
-from reknit.table.dental.sums import keep_sums
-from reknit.table.dental.teeth import N_TEETH
-from reknit.table.layout import Layout
+from reknit.table.patients import first_rows, patient_values
+from reknit.table.plan import Plan
 
 
 class View:
-    """Arrays here are shaped like the table, unless their name says `model`."""
+    """Arrays here are shaped like the table, unless their name says `method`."""
 
-    def __init__(self, layout: Layout, frame: pd.DataFrame) -> None:
-        plan = layout.plan
-        self.layout, self.plan, self.frame = layout, plan, frame
+    def __init__(self, plan: Plan, frame: pd.DataFrame) -> None:
+        self.plan, self.frame = plan, frame
         self.codes = plan.encode(frame)
         self.declined = plan.declined(frame)
-        self.absent: Mask = np.zeros_like(self.declined)  # cells of teeth that are not there
-        self.uncharted: Mask = np.zeros_like(self.declined)  # sites that the chart does not have
-        # Each table row's row, and each table cell's column (or -1), in what the method sees.
-        self._rows: Ints = np.arange(len(frame))
-        self._places: dict[int, Ints | int] = {p: place for place, p in enumerate(layout.plain)}
-        self.patients: Ints | None = None  # by the method's row, where a patient has several
-        if plan.chart:
-            self._place_chart(plan.chart)
-        elif plan.group:
-            self.patients = patients.number_patients(frame, [plan.group])
-        closed = self.declined | self.absent | self.uncharted
+        self.placement = plan.structure.place(frame, plan.columns, self.codes)
+        closed = self.declined | (self.placement.impossible > 0)
         self.open: Mask = np.isnan(self.codes) & plan.fillable & ~closed
 
-    def _place_chart(self, chart: Chart) -> None:
-        rows, gaps = chart.checked_rows(self.frame), np.isnan(self.codes)
-        positions = self.plan.positions
-        recorded = {entry.column: ~gaps[:, positions[entry.column]] for entry in chart.entries}
-        self._present = chart.present(self.frame, rows, recorded)
-        self._rows = rows.patient
-        places = np.full((len(chart.entries), N_TEETH + 1, len(PLACES)), -1)
-        places[*np.transpose(chart.recorded)] = len(self.layout.plain) + np.arange(
-            len(chart.recorded)
-        )
-        for entry, own in zip(chart.entries, places, strict=True):
-            position, (tooth, site) = positions[entry.column], rows.locate(entry)
-            self._places[position] = own[tooth, site]
-            self.absent[:, position] = gaps[:, position] & ~self._present[rows.patient, tooth]
-            self.uncharted[:, position] = gaps[:, position] & (own[tooth, site] < 0)
+    @cached_property
+    def patients(self) -> Ints:
+        """Each row's patient, counted from 0."""
+        return self.plan.patients(self.frame)
 
     @cached_property
-    def model_row_numbers(self) -> Ints:
+    def method_rows(self) -> Ints:
         """For each of the method's rows, the first table row that it covers."""
-        return patients.first_rows(self._rows)
+        return first_rows(self.placement.rows)
 
     @cached_property
-    def model_codes(self) -> Floats:
+    def method_patients(self) -> Ints | None:
+        """The patient in each of the method's rows, where some patient has several."""
+        patients = self.patients[self.method_rows]
+        return patients if patients.max(initial=-1) + 1 < len(patients) else None
+
+    @cached_property
+    def method_codes(self) -> Floats:
         """What the method may learn from: a value outside its declared bounds is an error."""
-        usable = self.codes.copy(order="F")
-        for column, values in zip(self.plan.columns, usable.T, strict=True):
+        plan, usable = self.plan, self.codes.copy(order="F")
+        for column, values in zip(plan.columns, usable.T, strict=True):
             values[np.isinf(values) | column.outside(values)] = np.nan
-        keep_sums(self.plan.sums, self.plan.columns, usable, self.open)
-        codes = np.full((len(self.model_row_numbers), len(self.layout.origins)), np.nan, order="F")
-        for position, places in self._places.items():
+        plan.structure.keep_ties(plan.columns, usable, self.open)
+        shape = len(self.method_rows), len(plan.method_columns.origins)
+        codes = np.full(shape, np.nan, order="F")
+        for position, places in self.placement.places.items():
             known = ~np.isnan(usable[:, position]) & (places >= 0)
             own = places if isinstance(places, int) else places[known]
-            codes[self._rows[known], own] = usable[known, position]
-        if self.plan.chart:
-            codes[:, self.layout.origins < 0] = self._present[:, self.plan.chart.teeth]
-        elif self.patients is not None:
-            for place in self.shared_places:
-                values = codes[:, place]
-                first = patients.patient_values(values, self.patients)
-                np.copyto(values, first, where=np.isnan(values))
-            self.average_other_rows(codes)
+            codes[self.placement.rows[known], own] = usable[known, position]
+        for place, units in self.placement.shared.items():
+            values = codes[:, place]
+            np.copyto(values, patient_values(values, units), where=np.isnan(values))
+        plan.structure.add_context(plan.method_columns, self.placement, codes)
         return codes
 
-    def average_other_rows(self, model_codes: Floats) -> None:
-        """Bring the context columns up to date with each patient's other rows, in place."""
-        if self.patients is not None:
-            contexts = np.flatnonzero(self.layout.origins < 0)
-            for context, place in zip(contexts, self.layout.averaged, strict=True):
-                means = patients.mean_of_other_rows(model_codes[:, place], self.patients)
-                model_codes[:, context] = means
-
-    @cached_property
-    def shared_places(self) -> list[int]:
-        """The method's columns in which several of its rows must get one value."""
-        columns = self.layout.columns if self.patients is not None else []
-        return [place for place, column in enumerate(columns) if column.per_patient]
-
-    def share(self, model_values: Floats) -> Floats:
-        """Give each patient the values of their first row, in columns with one per patient."""
-        if self.patients is None:
-            return model_values
-        shared, first = model_values.copy(), patients.first_rows(self.patients)[self.patients]
-        shared[:, self.shared_places] = model_values[first][:, self.shared_places]
+    def share(self, method_values: Floats) -> Floats:
+        """In columns where several rows hold one value, give them all that of the first."""
+        shared = method_values.copy() if self.placement.shared else method_values
+        for place, units in self.placement.shared.items():
+            shared[:, place] = method_values[first_rows(units)[units], place]
         return shared
 
-    def to_model(self, mask: Mask) -> Mask:
-        marked = np.zeros(self.model_codes.shape, dtype=bool)
-        for position, places in self._places.items():
+    def to_method(self, mask: Mask) -> Mask:
+        marked = np.zeros(self.method_codes.shape, dtype=bool)
+        for position, places in self.placement.places.items():
             rows = mask[:, position] & (places >= 0)
-            marked[self._rows[rows], places if isinstance(places, int) else places[rows]] = True
+            own = places if isinstance(places, int) else places[rows]
+            marked[self.placement.rows[rows], own] = True
         return marked
 
-    def to_table(self, model_values: Floats, certain: float | None = None) -> Floats:
+    def to_table(self, method_values: Floats, certain: float | None = None) -> Floats:
         """A method's results, by the table's cells.
 
         Gaps that the table itself settles, such as a patient's age in their second row, get that
         value, or else `certain`.
         """
-        settled = self.model_codes if certain is None else certain
-        merged = np.where(np.isnan(self.model_codes), self.share(model_values), settled)
+        settled = self.method_codes if certain is None else certain
+        merged = np.where(np.isnan(self.method_codes), self.share(method_values), settled)
         spread = np.full(self.codes.shape, np.nan, order="F")
-        for position, places in self._places.items():
-            spread[:, position] = np.where(places >= 0, merged[self._rows, places], np.nan)
+        for position, places in self.placement.places.items():
+            spread[:, position] = np.where(places >= 0, merged[self.placement.rows, places], np.nan)
         return spread

@@ -8,19 +8,19 @@ import torch
 
 from reknit import progress
 from reknit.arrays import Floats, Ints, Mask
-from reknit.imputers.engine.calibration import calibrate, hide_in_turn
-from reknit.imputers.engine.drawing import draw_gaps
-from reknit.imputers.engine.encoding import Encoding, fit_bins
-from reknit.imputers.engine.fitting import Data, fit_network
-from reknit.imputers.engine.predicting import Calibration, chunks, distributions, run
-from reknit.imputers.engine.sizing import recipe_for
-from reknit.imputers.engine.summary import summarise_cells
-from reknit.imputers.engine.tilt import Posterior, Terms, Tilt
-from reknit.imputers.engine.tilt_fitting import fit_tilt
+from reknit.engine.calibration import calibrate, hide_in_turn
+from reknit.engine.drawing import draw_gaps
+from reknit.engine.encoding import Encoding, fit_bins
+from reknit.engine.fitting import Data, fit_network
+from reknit.engine.network import DenseTrunk, Masks, Shape, TableNetwork
+from reknit.engine.predicting import Calibration, chunks, distributions, run
+from reknit.engine.shared_trunk import Positions, SharedTrunk
+from reknit.engine.sizing import recipe_for
+from reknit.engine.summary import summarise_cells
+from reknit.engine.tilt import Posterior, Terms, Tilt
+from reknit.engine.tilt_fitting import fit_tilt
+from reknit.engine.weights import load_weights, weights_of
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
-from reknit.networks.shared_trunk import SharedTrunk, Structure
-from reknit.networks.table_network import DenseTrunk, Masks, Shape, TableNetwork
-from reknit.networks.weights import load_weights, weights_of
 from reknit.table.bins import Bins
 from reknit.table.patients import first_rows
 
@@ -85,7 +85,7 @@ class Auto(Method):
             return {name: tensor.numpy() for name, tensor in parts._asdict().items()}
 
         return {
-            "bins": [asdict(own) for own in self.encoding.bins],
+            "bins": [{"low": b.low, "high": b.high, "share": b.share} for b in self.encoding.bins],
             "shape": asdict(self.network.shape),
             "weights": weights_of(self.network),
             "calibration": arrays(self.calibration),
@@ -98,7 +98,9 @@ class Auto(Method):
             return {part: torch.tensor(array) for part, array in state[name].items()}
 
         self.task = task
-        self.encoding = Encoding(task.columns, [Bins(**own) for own in state["bins"]])
+        self.encoding = Encoding(
+            task.columns, [Bins(b["low"], b["high"], b["share"]) for b in state["bins"]]
+        )
         shape = Shape(**state["shape"] | {"n_classes": self.encoding.n_classes})
         self.network = load_weights(
             self._build(shape, torch.Generator()), state["weights"]
@@ -114,7 +116,7 @@ class Auto(Method):
         repeats = self.task.repeats.renumbered(np.argsort(self.encoding.order))
         tables = repeats.columns, repeats.neighbours, repeats.sorts, repeats.parts
         return TableNetwork(
-            shape, SharedTrunk(shape, Structure(*map(torch.tensor, tables)), generator)
+            shape, SharedTrunk(shape, Positions(*map(torch.tensor, tables)), generator)
         )
 
     def _summarise(self, codes: Floats, level: float | None) -> Summary:

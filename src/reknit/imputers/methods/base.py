@@ -1,63 +1,25 @@
-"""What a method is given, and what it gives back.
+"""A way to propose values for gaps.
 
 A method sees codes (see `table/column.py`) with NaN for gaps, and returns an array of the same
 shape. Only its entries at the gaps are read, so no method can change an observed cell.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from reknit.arrays import Floats, Ints, Mask
+from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError
 from reknit.settings import check_imputations
-from reknit.table.column import Column
-from reknit.table.repeats import Repeats
+from reknit.table.task import Draw, HeldOut, Summary, Task
 
 if TYPE_CHECKING:  # reports on a table alone do not wait for PyTorch
-    from reknit.networks.training import History
+    from reknit.engine.training import History
 
 
-@dataclass(frozen=True)
-class Task:
-    """The table that a method works on."""
-
-    columns: Sequence[Column]
-    seed: int
-    device: str = "cpu"
-    repeats: Repeats | None = None  # where columns form a repeated structure, such as a mouth
-
-
-class Summary(NamedTuple):
-    """Each shaped like the codes."""
-
-    guess: Floats
-    probability: Floats  # of the guess, in label columns
-    low: Floats  # in ordered columns
-    high: Floats
-
-
-class HeldOut(NamedTuple):
-    """One column's known cells that were hidden from the fit, with what was predicted for them."""
-
-    truth: Floats
-    guess: Floats
-    low: Floats  # of the 90% interval; NaN where there is none
-    high: Floats
-
-
-@dataclass(frozen=True)
-class Draw:
-    """One request for values drawn at random."""
-
-    number: int  # which completed table: it selects the draw of the model's own parameters
-    wanted: Mask  # the gaps to draw; the others stay unknown
-    uniform: Floats  # one number in (0, 1) per cell, fixed by the cell's place in the whole table
-    stage: Ints  # per column: one with a higher stage depends on lower ones, and is drawn later
-    log_odds: Mapping[int, Floats] = field(default_factory=dict)  # by column, a shift per level
+__all__ = ["Draw", "HeldOut", "Method", "Summary", "Task"]
 
 
 class Method(ABC):

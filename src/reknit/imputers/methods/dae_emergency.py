@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from reknit.arrays import Floats
+from reknit.engine.training import History, Schedule, train
 from reknit.errors import ReknitError
-from reknit.imputers.baselines.features import Features
-from reknit.imputers.baselines.reconstruction import Reconstruction
-from reknit.networks.autoencoders import DenseAutoencoder
-from reknit.networks.training import History, Schedule, train
+from reknit.imputers.methods.parts.autoencoders import DenseAutoencoder
+from reknit.imputers.methods.parts.features import Features
+from reknit.imputers.methods.parts.reconstruction import Reconstruction
 
 VALIDATION_SHARE = 0.3
 MOST_VALIDATION_ROWS = 5_000

@@ -7,10 +7,10 @@ import torch
 from torch import nn
 
 from reknit.arrays import Floats
-from reknit.imputers.baselines.features import Features
-from reknit.imputers.baselines.reconstruction import Reconstruction
-from reknit.networks.autoencoders import DenseAutoencoder
-from reknit.networks.training import History, Schedule, train
+from reknit.engine.training import History, Schedule, train
+from reknit.imputers.methods.parts.autoencoders import DenseAutoencoder
+from reknit.imputers.methods.parts.features import Features
+from reknit.imputers.methods.parts.reconstruction import Reconstruction
 
 WEIGHT_SD = 0.1
 

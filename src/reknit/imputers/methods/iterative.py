@@ -3,9 +3,9 @@
 import numpy as np
 
 from reknit import progress
-from reknit.imputers.baselines.chain import Chain
-from reknit.imputers.baselines.regressions import LinearModel, fit_linear
 from reknit.imputers.methods.linear import Linear
+from reknit.imputers.methods.parts.chain import Chain
+from reknit.imputers.methods.parts.regressions import LinearModel, fit_linear
 
 TOLERANCE = 1e-3  # in standard deviations
 

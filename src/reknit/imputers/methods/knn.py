@@ -7,8 +7,8 @@ from sklearn.utils import gen_batches
 
 from reknit import progress
 from reknit.arrays import Floats, Ints
-from reknit.imputers.baselines.features import Features, plain_fills
 from reknit.imputers.methods.base import Method, Task
+from reknit.imputers.methods.parts.features import Features, plain_fills
 
 DISTANCES_AT_ONCE = 2_000_000
 TIE_BREAK = 1e-11  # per row, well above the rounding error of a squared distance

@@ -3,10 +3,10 @@
 from typing import Any, ClassVar
 
 from reknit.arrays import Floats, Ints
-from reknit.imputers.baselines.chain import Chain
-from reknit.imputers.baselines.features import Features
-from reknit.imputers.baselines.regressions import LinearModel, fit_linear
 from reknit.imputers.methods.base import Method, Task
+from reknit.imputers.methods.parts.chain import Chain
+from reknit.imputers.methods.parts.features import Features
+from reknit.imputers.methods.parts.regressions import LinearModel, fit_linear
 
 
 class Linear(Method):

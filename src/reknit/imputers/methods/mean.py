@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from reknit.arrays import Floats, Ints
-from reknit.imputers.baselines.features import plain_fills
 from reknit.imputers.methods.base import Method, Task
+from reknit.imputers.methods.parts.features import plain_fills
 
 
 class Mean(Method):

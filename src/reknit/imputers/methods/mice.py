@@ -6,12 +6,12 @@ import numpy as np
 
 from reknit import progress
 from reknit.arrays import Floats, Ints
-from reknit.imputers.baselines.chain import Chain
-from reknit.imputers.baselines.conditionals import Donors, Levels, draw_conditional
-from reknit.imputers.baselines.features import Features
-from reknit.imputers.baselines.fingerprints import fingerprints
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
-from reknit.imputers.noise import cell_uniforms
+from reknit.imputers.methods.parts.chain import Chain
+from reknit.imputers.methods.parts.conditionals import Donors, Levels, draw_conditional
+from reknit.imputers.methods.parts.features import Features
+from reknit.imputers.methods.parts.fingerprints import fingerprints
+from reknit.table.noise import cell_uniforms
 
 INTERVAL_DONORS = 40
 

@@ -5,11 +5,11 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from reknit import progress
 from reknit.arrays import Floats, Ints
-from reknit.imputers.baselines.chain import Chain, Model
-from reknit.imputers.baselines.features import Features
-from reknit.imputers.baselines.fingerprints import fingerprints
-from reknit.imputers.baselines.regressions import fit_constant, fit_estimator
 from reknit.imputers.methods.base import Method, Task
+from reknit.imputers.methods.parts.chain import Chain, Model
+from reknit.imputers.methods.parts.features import Features
+from reknit.imputers.methods.parts.fingerprints import fingerprints
+from reknit.imputers.methods.parts.regressions import fit_constant, fit_estimator
 
 SWEEPS_FOR_NEW_ROWS = 4
 

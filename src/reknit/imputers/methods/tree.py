@@ -3,10 +3,10 @@
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from reknit.arrays import Floats, Ints
-from reknit.imputers.baselines.chain import Chain, Examples, Model
-from reknit.imputers.baselines.features import Features
-from reknit.imputers.baselines.regressions import fit_constant, fit_estimator
 from reknit.imputers.methods.base import Method, Task
+from reknit.imputers.methods.parts.chain import Chain, Examples, Model
+from reknit.imputers.methods.parts.features import Features
+from reknit.imputers.methods.parts.regressions import fit_constant, fit_estimator
 
 
 class Tree(Method):

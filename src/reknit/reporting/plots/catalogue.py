@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reknit.reporting.plots.chart import cohort_plot, patient_plots
+from reknit.dental.report.plots import cohort_plot, patient_plots
 from reknit.reporting.plots.columns import column_plots, training_plot
 from reknit.reporting.plots.comparison import comparison_plots
 from reknit.reporting.plots.gaps import gap_plots

@@ -21,8 +21,8 @@ def agreement(
         return None
     column, codes = view.plan.columns[position], view.codes[:, position]
     known = np.flatnonzero(np.isfinite(codes))
-    # The method sees a long chart's other columns once for each mouth.
-    scored = view.model_row_numbers if position in view.layout.plain else known
+    # The method may see several of the table's rows as one.
+    scored = view.method_rows if isinstance(view.placement.places[position], int) else known
     fewest = fewest_cells(sample.patients[scored])
     if column.is_label:
         return _confusion(sample, column, pairs, shown["labels"], fewest)

@@ -19,18 +19,18 @@ def describe_columns(
     sample: Sample, totals: Totals, assessments: dict[str, dict[str, Any]] | None
 ) -> list[dict[str, Any]]:
     """Without `assessments` nothing was filled, and "filled" counts the gaps that could be."""
-    plan, outcomes = sample.view.plan, defaultdict(list)
+    plan, fates = sample.view.plan, defaultdict(list)
     by_status: Counter[tuple[str, str]] = Counter()
     for (name, status, reason), count in totals.gaps.items():
         by_status[name, status] += count
-        outcomes[name].append({"status": status, "reason": sample.discreet(reason), "count": count})
+        fates[name].append({"status": status, "reason": sample.discreet(reason), "count": count})
     entries: list[dict[str, Any]] = []
     for column, codes in zip(plan.columns, sample.view.codes.T, strict=True):
-        own = outcomes[column.name]
+        own = fates[column.name]
         counts = {status: by_status[column.name, status] for status in STATUSES}
         entries.append(
             {"name": column.name, "kind": column.kind, "gaps": sum(counts.values()), **counts}
-            | {"outcomes": own, "has_suspect_codes": bool(suspect_codes(column, codes))}
+            | {"fates": own, "has_suspect_codes": bool(suspect_codes(column, codes))}
             | {"has_inferred_rule": column.name in plan.inferred}
             | dict.fromkeys(("grade", "quality", "distribution", "agreement"))
         )

@@ -7,9 +7,7 @@ import numpy as np
 
 from reknit.arrays import Floats, Ints
 from reknit.table.column import Column
-from reknit.table.identifiers import names_a_key
 from reknit.table.insertion import as_text
-from reknit.table.patients import number_patients
 from reknit.table.view import View
 from reknit.words import joined
 
@@ -19,14 +17,6 @@ FEWEST_PATIENTS = 5  # behind any label, bar, pattern or point that is shown
 _TOKEN = re.compile(r'`(?:[^`]|``)*`|"(?:[^"\\]|\\.)*"|not in|[^\s,\[\]]+')
 _DAY = re.compile(r'"(\d{4})-\d\d-\d\d[^"]*"')
 _OPERATORS = {"!=": "is not", "not in": "is none of", ">": "is above", "<": "is below"}
-
-
-def patient_numbers(view: View) -> Ints:
-    """Each row's patient, counted from 0. A repeated key counts even if no schema declares it."""
-    keys = [c.name for c in view.plan.columns if c.kind == "identifier" and names_a_key(c.name)]
-    keys = [view.plan.group] if view.plan.group else keys
-    numberings = [number_patients(view.frame, [key]) for key in keys]
-    return min(numberings, key=lambda own: int(own.max()), default=np.arange(len(view.frame)))
 
 
 def patients_per(groups: Ints, patients: Ints, n_groups: int) -> Ints:

@@ -15,7 +15,7 @@ MOST_PATTERNS = 8
 
 def describe_gaps(sample: Sample) -> dict[str, Any]:
     """Each list of shares or flags runs over `columns`, which are those with gaps."""
-    counts = np.count_nonzero(sample.outcomes, axis=0)
+    counts = np.count_nonzero(sample.fates, axis=0)
     gappiest = np.argsort(-counts, kind="stable")[:MOST_COLUMNS]
     positions = np.sort(gappiest[counts[gappiest] > 0])
     return {
@@ -30,14 +30,14 @@ def _bands(sample: Sample, positions: Any) -> list[Any]:
     """For runs of patients in the table's order, the share of each column's cells that are gaps."""
     n_patients = int(sample.patients.max()) + 1
     n_bands = min(MOST_BANDS, n_patients // (2 * FEWEST_PATIENTS))
-    band, gaps = sample.patients * n_bands // n_patients, sample.outcomes[:, positions] > 0
+    band, gaps = sample.patients * n_bands // n_patients, sample.fates[:, positions] > 0
     return [np.ceil(100 * gaps[band == number].mean(0)) / 100 for number in range(n_bands)]
 
 
 def _patterns(sample: Sample, positions: Any) -> dict[str, Any]:
     if not len(positions):
         return {"patterns": [], "n_patterns": 1}
-    gaps = sample.outcomes[:, positions] > 0
+    gaps = sample.fates[:, positions] > 0
     _, first, pattern, counts = np.unique(
         np.packbits(gaps, axis=1),
         return_index=True,

@@ -7,7 +7,7 @@ import numpy as np
 
 from reknit.arrays import Floats
 from reknit.imputers.cells import status
-from reknit.imputers.completion import Outcome
+from reknit.imputers.completion import Fate
 from reknit.reporting.summary.sample import Sample
 from reknit.table.column import Column
 from reknit.table.insertion import as_text
@@ -21,8 +21,8 @@ _MARKUP_BYTES = {"observed": 4, "filled": 30, "not_applicable": 16, "unfilled": 
 
 def patient_rows(sample: Sample) -> list[dict[str, Any]]:
     """The leading rows that fit a page: each cell's text, status, and interval or probability."""
-    n_rows = max(1, MOST_CELLS // sample.outcomes.shape[1])
-    by_column = [_cells(sample, position, n_rows) for position in range(sample.outcomes.shape[1])]
+    n_rows = max(1, MOST_CELLS // sample.fates.shape[1])
+    by_column = [_cells(sample, position, n_rows) for position in range(sample.fates.shape[1])]
     rows, size = list[dict[str, Any]](), 0
     for position, cells in zip(sample.rows, zip(*by_column, strict=True), strict=False):
         size += 20 + sum(
@@ -41,14 +41,12 @@ def cell_text(cell: Any) -> str:
 
 
 def _cells(sample: Sample, position: int, n_rows: int) -> list[tuple[str, str, str]]:
-    column, outcomes = sample.view.plan.columns[position], sample.outcomes[:n_rows, position]
+    column, fates = sample.view.plan.columns[position], sample.fates[:n_rows, position]
     cells = [
-        ("", status(outcome), "") if outcome else (cell_text(cell), "observed", "")
-        for cell, outcome in zip(
-            sample.view.frame[column.name].iloc[:n_rows], outcomes, strict=True
-        )
+        ("", status(fate), "") if fate else (cell_text(cell), "observed", "")
+        for cell, fate in zip(sample.view.frame[column.name].iloc[:n_rows], fates, strict=True)
     ]
-    rows = np.flatnonzero(outcomes == Outcome.FILLED)
+    rows = np.flatnonzero(fates == Fate.FILLED)
     if sample.fills is None:
         return [(text, "unfilled" if own == "filled" else own, "") for text, own, _ in cells]
     guess, chance, low, high = (part[rows, position] for part in sample.fills)

@@ -8,11 +8,10 @@ import numpy as np
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.files import value_labels
-from reknit.imputers.cells import status
-from reknit.imputers.completion import Outcome, best_guesses, with_uncertainty
+from reknit.imputers.completion import Fate, best_guesses, with_uncertainty
 from reknit.imputers.methods.base import Summary
-from reknit.reporting.summary.disclosure import discreet_conditions, patient_numbers
-from reknit.reporting.totals import Outcomes, foreseen_outcomes
+from reknit.reporting.summary.disclosure import discreet_conditions
+from reknit.reporting.totals import Fates, foreseen_fates
 from reknit.table.column import Column
 from reknit.table.insertion import as_text
 from reknit.table.spelling import exact_key
@@ -37,13 +36,13 @@ class Sample:
 
     view: View
     rows: Ints  # their positions in the table
-    outcomes: Outcomes
+    fates: Fates
     fills: Summary | None = None
     draws: list[Floats] = field(default_factory=list)
 
     @cached_property
     def patients(self) -> Ints:
-        return patient_numbers(self.view)
+        return self.view.patients
 
     @cached_property
     def _value_labels(self) -> dict[str, dict[str, str]]:
@@ -67,17 +66,16 @@ class Sample:
 
     @cached_property
     def filled(self) -> Mask:
-        return self.outcomes == Outcome.FILLED
+        return self.fates == Fate.FILLED
 
     @cached_property
     def inapplicable(self) -> Mask:
-        meant = [outcome for outcome in Outcome if status(outcome) == "not_applicable"]
-        return np.isin(self.outcomes, meant)
+        return self.fates >= Fate.SKIPPED
 
     @cached_property
     def missing(self) -> Mask:
         """The gaps in which a value could have been recorded."""
-        return (self.outcomes != Outcome.OBSERVED) & ~self.inapplicable
+        return (self.fates != Fate.OBSERVED) & ~self.inapplicable
 
 
 def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") -> Sample:
@@ -85,17 +83,15 @@ def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") 
     rows = _sampled_rows(whole, most)
     view = whole if len(rows) == len(whole.frame) else _part(whole, rows)
     if imputer is None:
-        return Sample(view, rows, foreseen_outcomes(view))
+        return Sample(view, rows, foreseen_fates(view))
     done, fills = with_uncertainty(view, imputer.fitted_method_, LEVEL, imputer.rounding)
-    can_draw = imputer.method_.gives_draws and (done.outcomes == Outcome.FILLED).any()
-    return Sample(
-        view, rows, done.outcomes, fills, _draws(view, imputer, delta) if can_draw else []
-    )
+    can_draw = imputer.method_.gives_draws and (done.fates == Fate.FILLED).any()
+    return Sample(view, rows, done.fates, fills, _draws(view, imputer, delta) if can_draw else [])
 
 
 def _draws(view: View, imputer: "Imputer", delta: "Deltas | None") -> list[Floats]:
     """Several draws of a small table, or one of some rows of a wide one, with NaN in the rest."""
-    n_rows, n_columns = view.model_codes.shape
+    n_rows, n_columns = view.method_codes.shape
     affordable = max(FEWEST_DRAWN_ROWS, DRAWING_EFFORT // max(n_columns, 1) ** 2)
     rows = _sampled_rows(view, len(view.frame) * affordable // n_rows)
     m = min(MOST_DRAWS, max(1, min(affordable, MOST_ROWS) // (MOST_DRAWS * n_rows)))
@@ -107,21 +103,19 @@ def _draws(view: View, imputer: "Imputer", delta: "Deltas | None") -> list[Float
     return draws
 
 
-def all_outcomes(whole: View, sample: Sample, imputer: "Imputer | None") -> Outcomes:
+def all_fates(whole: View, sample: Sample, imputer: "Imputer | None") -> Fates:
     """What became of every gap. The method runs only on rows in which its values decide that."""
     if sample.view is whole:
-        return sample.outcomes
-    outcomes, rules = foreseen_outcomes(whole), whole.plan.rules
+        return sample.fates
+    fates, rules = foreseen_fates(whole), whole.plan.rules
     ruled = sorted({read for check in rules.checks(whole.codes[:0]) for read in check.columns})
-    undecided = (np.isnan(whole.codes) & ~whole.absent)[:, ruled].any(1)
+    undecided = (np.isnan(whole.codes) & (whole.placement.impossible == 0))[:, ruled].any(1)
     if imputer is None or not undecided.any():
-        return outcomes
+        return fates
     together = _together(whole)
     rows = np.flatnonzero(np.isin(together, together[undecided]))
-    outcomes[rows] = best_guesses(
-        _part(whole, rows), imputer.fitted_method_, imputer.rounding
-    ).outcomes
-    return outcomes
+    fates[rows] = best_guesses(_part(whole, rows), imputer.fitted_method_, imputer.rounding).fates
+    return fates
 
 
 def _sampled_rows(view: View, most: int) -> Ints:
@@ -134,8 +128,8 @@ def _sampled_rows(view: View, most: int) -> Ints:
 
 def _together(view: View) -> Ints:
     """A patient's rows inform each other's fills, so a sample never parts them."""
-    return patient_numbers(view) if view.plan.group else np.arange(len(view.frame))
+    return view.patients if view.plan.structure.group else np.arange(len(view.frame))
 
 
 def _part(view: View, rows: Ints) -> View:
-    return View(view.layout, view.frame.iloc[rows])
+    return View(view.plan, view.frame.iloc[rows])

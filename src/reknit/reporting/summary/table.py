@@ -5,22 +5,19 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 import reknit
+from reknit.dental.report.summary import describe_chart
+from reknit.dental.structure import chart_of
 from reknit.errors import ReknitError, listing
-from reknit.imputers.cells import status
-from reknit.imputers.completion import Outcome
-from reknit.reporting.summary.chart import describe_chart
+from reknit.imputers.completion import Fate
 from reknit.reporting.summary.columns import describe_columns
 from reknit.reporting.summary.gaps import describe_gaps
 from reknit.reporting.summary.manuscript import methods_paragraph
 from reknit.reporting.summary.patients import patient_rows
 from reknit.reporting.summary.plain import plain
-from reknit.reporting.summary.sample import Sample, all_outcomes, take_sample
+from reknit.reporting.summary.sample import Sample, all_fates, take_sample
 from reknit.reporting.summary.verdict import verdict
 from reknit.reporting.totals import STATUSES, Totals, count_gaps
-from reknit.table.dental.sums import sum_constraint
 from reknit.table.view import View
 from reknit.words import joined
 
@@ -38,17 +35,15 @@ def summarise_table(
     totals: Totals | None,
 ) -> dict[str, Any]:
     sample = take_sample(view, imputer, delta)
-    outcomes = sample.outcomes if totals else all_outcomes(view, sample, imputer)
-    totals = totals or Totals(len(outcomes), count_gaps(view.plan, outcomes))
+    fates = sample.fates if totals else all_fates(view, sample, imputer)
+    totals = totals or Totals(len(fates), count_gaps(view.plan, fates))
     if unknown := {name for name, _, _ in totals.gaps} - set(view.plan.names):
         raise ReknitError(
             f"The totals count {listing(unknown)}, which the table lacks. Remove them."
         )
     columns = describe_columns(sample, totals, imputer.assessments() if imputer else None)
-    lacking = np.array(
-        [bool(outcome) and status(outcome) != "not_applicable" for outcome in Outcome]
-    )
-    chart = view.plan.chart
+    lacking = (fates != Fate.OBSERVED) & (fates < Fate.SKIPPED)
+    chart = chart_of(view.plan.structure)
     summary: dict[str, Any] = plain(
         {
             "subject": "imputation" if imputer else "inspection",
@@ -59,8 +54,8 @@ def summarise_table(
                 "columns": len(columns),
                 "cells": totals.n_rows * len(columns),
                 **{key: sum(column[key] for column in columns) for key in ("gaps", *STATUSES)},
-                "complete_share": 1 - lacking[outcomes].any(1).mean(),
-                "complete_share_is_estimated": len(outcomes) < totals.n_rows,
+                "complete_share": 1 - lacking.any(1).mean(),
+                "complete_share_is_estimated": len(fates) < totals.n_rows,
                 "rows_plotted": len(sample.rows),
             },
             "run": _run(sample, view, imputer, m, delta) if imputer else None,
@@ -85,7 +80,7 @@ def _run(
         "seed": imputer.seed_,
         "rounding": bool(imputer.rounding),
         "rows_at_fit": imputer.n_rows_,
-        "group": view.plan.group,
+        "group": view.plan.structure.group,
         "rules": _rules(sample),
         "broken_rules": {sample.discreet(rule): count for rule, count in broken.items()},
     }
@@ -93,9 +88,8 @@ def _run(
 
 def _rules(sample: Sample) -> list[str]:
     plan = sample.view.plan
-    sums = {sum_constraint(*parts) for parts in plan.sums}
-    rules = [constraint for constraint in plan.constraints if constraint not in sums]
-    rules += ["depth, recession and attachment level add up at each site"] * bool(sums)
+    ties = plan.structure.ties
+    rules = list(dict.fromkeys(ties.get(text, text) for text in plan.constraints))
     rules += [f"{name} = {formula}" for name, formula in plan.equals.items()]
     for name, condition in plan.applies_if.items():
         inferred = f"{sample.discreet(condition)} (inferred from the data)"

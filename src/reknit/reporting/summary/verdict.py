@@ -74,7 +74,7 @@ def _lead(summary: dict[str, Any]) -> Iterator[str]:
 def _left_empty(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
     alike: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for column in columns:
-        for part in column["outcomes"]:
+        for part in column["fates"]:
             if part["status"] != "filled":
                 alike[part["status"], part["reason"]][column["name"]] += part["count"]
     return [

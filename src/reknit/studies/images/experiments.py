@@ -10,10 +10,10 @@ import pandas as pd
 from reknit import __version__, progress, scoring
 from reknit.amputation import MECHANISMS
 from reknit.arrays import Mask
-from reknit.imputers.images.imputer import ImageImputer
-from reknit.imputers.images.stacks import Stack
+from reknit.images.imputer import ImageImputer
+from reknit.images.sheet import MOST_IMAGES, draw_sheet
+from reknit.images.stacks import Stack
 from reknit.imputers.loading import load
-from reknit.reporting.image_sheet import MOST_IMAGES, draw_sheet
 from reknit.studies.images.fashion import Dataset, load_dataset
 from reknit.studies.images.protocol import Protocol
 from reknit.studies.output import Findings, Printable, new_figure

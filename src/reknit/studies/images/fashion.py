@@ -8,9 +8,9 @@ import torch
 
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
-from reknit.files.images.collection import decoding
-from reknit.files.images.formats import load_idx
-from reknit.imputers.images.stacks import Stack
+from reknit.images.files.collection import decoding
+from reknit.images.files.formats import load_idx
+from reknit.images.stacks import Stack
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 NAMES = (

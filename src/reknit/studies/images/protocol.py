@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from reknit.amputation.images import ampute_images
 from reknit.arrays import Mask
-from reknit.imputers.images.imputer import ImageImputer
-from reknit.imputers.images.stacks import Stack
+from reknit.images.imputer import ImageImputer
+from reknit.images.masks import ampute_images
+from reknit.images.stacks import Stack
 from reknit.studies.images.fashion import Dataset
 
 

@@ -1,0 +1,206 @@
+"""Where each cell of a table sits in the mouth, in the wide layout or the long one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.dental import names, teeth
+from reknit.dental.teeth import N_TEETH, SITES, WHOLE_TOOTH
+from reknit.errors import ReknitError
+from reknit.table import spelling
+from reknit.table.column import distinct_cells
+from reknit.table.patients import number_patients
+
+PLACES = (*SITES, WHOLE_TOOTH)
+_YES = {"1", "true", "yes", "y"}
+_NO = {"0", "false", "no", "n"}
+
+
+class Entry(NamedTuple):
+    """One column of the chart."""
+
+    column: str
+    measurement: str
+    tooth: int  # 0 where each row names its own
+    site: str  # "" where each row names its own
+
+
+class Rows(NamedTuple):
+    """For each row of a table: whose mouth it describes and, in a long table, which part."""
+
+    patient: Ints
+    tooth: Ints  # 0 for none
+    site: Ints  # a position in `PLACES`, or -1
+
+    @property
+    def n_patients(self) -> int:
+        return int(self.patient.max(initial=-1)) + 1
+
+    def locate(self, entry: Entry) -> tuple[Ints, Ints]:
+        """Each row's tooth and site for one column."""
+        tooth = np.full_like(self.tooth, entry.tooth) if entry.tooth else self.tooth
+        return tooth, np.full_like(self.site, PLACES.index(entry.site)) if entry.site else self.site
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A table's periodontal columns. It holds no rows."""
+
+    numbering: str
+    entries: tuple[Entry, ...]
+    presence: tuple[Entry, ...] = ()  # columns that say whether a tooth is there
+    assumed_present: tuple[int, ...] = ()
+    # The rest describes a long table, in which a row is one tooth or one site.
+    patient: str | None = None
+    visit: str | None = None
+    tooth_column: str | None = None
+    site_columns: tuple[str, ...] = ()
+    site_order: tuple[str, ...] = ()  # what sites numbered from 1 stand for
+    # Each (entry, tooth, position in PLACES) that the fitted table records and that can exist.
+    recorded: tuple[tuple[int, int, int], ...] = ()
+
+    @cached_property
+    def teeth(self) -> list[int]:
+        return sorted({tooth for _, tooth, _ in self.recorded})
+
+    @cached_property
+    def sites(self) -> dict[str, tuple[str, ...]]:
+        """By measurement, the sites at which it is recorded."""
+        pairs = {(self.entries[entry].measurement, site) for entry, _, site in self.recorded}
+        return {
+            measurement: found
+            for measurement in names.MEASUREMENTS
+            if (
+                found := tuple(s for place, s in enumerate(PLACES) if (measurement, place) in pairs)
+            )
+        }
+
+    def tooth_label(self, tooth: int) -> str:
+        return teeth.tooth_label(tooth, self.numbering)
+
+    def describe(self) -> str:
+        numbering = {"universal": "Universal", "fdi": "FDI", "palmer": "Palmer"}[self.numbering]
+        return (
+            f"A periodontal chart in the {'long' if self.patient else 'wide'} layout: "
+            f"{', '.join(self.sites)} at {len(self.teeth)} teeth, in {numbering} numbering."
+        )
+
+    def rows(self, frame: pd.DataFrame) -> Rows:
+        nowhere = np.full(len(frame), -1)
+        if self.patient is None or self.tooth_column is None:
+            return Rows(np.arange(len(frame)), nowhere + 1, nowhere)
+        positions, cells = distinct_cells(frame[self.tooth_column])
+        labels = [names.read_tooth_label(spelling.exact_key(cell)) for cell in cells]
+        tooth = np.array([*(teeth.read_tooth(label, self.numbering) for label in labels), 0])
+        site = nowhere
+        if self.site_columns:
+            keys = number_patients(frame, self.site_columns)
+            examples = frame[list(self.site_columns)].iloc[np.unique(keys, return_index=True)[1]]
+            site = np.array([self._site(parts) for parts in examples.to_numpy(object)], int)[keys]
+        patient = number_patients(frame, [self.patient, *([self.visit] if self.visit else [])])
+        return Rows(patient, tooth[positions], site)
+
+    def checked_rows(self, frame: pd.DataFrame) -> Rows:
+        """`rows`, where each row of a long table has a place of its own."""
+        rows = self.rows(frame)
+        if self.patient is None:
+            return rows
+        unplaced = (rows.tooth == 0) | ((rows.site < 0) & bool(self.site_columns))
+        repeated = pd.DataFrame(rows._asdict()).duplicated().to_numpy()
+        for faulty, problem in (
+            (unplaced, f"names no adult tooth or site (in {self.tooth_column!r} and its sites)"),
+            (repeated, "repeats an earlier row's patient, tooth and site"),
+        ):
+            if faulty.any():
+                raise ReknitError(
+                    f"Row {faulty.argmax() + 1} of this periodontal chart {problem}. Correct it, "
+                    "or under [chart] in a schema set `visit`, `site` or `site_order`, or "
+                    "enabled = false."
+                )
+        return rows
+
+    def _site(self, parts: Any) -> int:
+        keys = [spelling.exact_key(part) for part in parts]
+        numbered = {str(number): site for number, site in enumerate(self.site_order, 1)}
+        site = names.join_site([numbered.get(key, key) for key in keys])
+        return PLACES.index(site) if site else -1
+
+    def arrange(self, frame: pd.DataFrame, values: Any) -> dict[str, Floats]:
+        """Turn an array shaped like the table into (n_patients, 32, n_sites), by measurement."""
+        rows = self.rows(frame)
+        mouths = {
+            name: np.full((rows.n_patients, N_TEETH + 1, len(PLACES) + 1), np.nan)
+            for name in self.sites
+        }
+        for entry in self.entries:
+            if entry.measurement in mouths:
+                own = values[:, frame.columns.get_loc(entry.column)]
+                np.fmax.at(mouths[entry.measurement], (rows.patient, *rows.locate(entry)), own)
+        return {
+            name: mouth[:, 1:, [PLACES.index(site) for site in self.sites[name]]]
+            for name, mouth in mouths.items()
+        }
+
+    def present(self, frame: pd.DataFrame, rows: Rows, recorded: dict[str, Mask]) -> Mask:
+        """(n_patients, 33), by Universal number. `recorded` marks each column's observed cells."""
+        present = np.zeros((rows.n_patients, N_TEETH + 1), dtype=bool)
+        for entry in self.entries:
+            own = recorded[entry.column]
+            present[rows.patient[own], rows.locate(entry)[0][own]] = True
+        present[:, list(self.assumed_present)] = True
+        for entry in self.presence:
+            positions, cells = distinct_cells(frame[entry.column])
+            said = np.array([*(_says_present(entry, cell) for cell in cells), None])[positions]
+            known = pd.notna(said)
+            present[rows.patient[known], rows.locate(entry)[0][known]] = said[known]
+        return present
+
+    def state(self) -> dict[str, Any]:
+        """Its entries in the model file."""
+        return {
+            "numbering": self.numbering,
+            "entries": self.entries,
+            "presence": self.presence,
+            "assumed_present": self.assumed_present,
+            "patient": self.patient,
+            "visit": self.visit,
+            "tooth_column": self.tooth_column,
+            "site_columns": self.site_columns,
+            "site_order": self.site_order,
+            "recorded": self.recorded,
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Chart":
+        return cls(
+            state["numbering"],
+            tuple(Entry(*entry) for entry in state["entries"]),
+            tuple(Entry(*entry) for entry in state["presence"]),
+            tuple(state["assumed_present"]),
+            state["patient"],
+            state["visit"],
+            state["tooth_column"],
+            tuple(state["site_columns"]),
+            tuple(state["site_order"]),
+            tuple(map(tuple, state["recorded"])),
+        )
+
+
+def _says_present(entry: Entry, cell: object) -> bool | None:
+    key = spelling.exact_key(cell).lower()
+    if entry.measurement == "nhanes":  # 2 is a permanent tooth; 9 could not be assessed
+        return key == "2" if key in tuple("12345") else None
+    if key in ("present", "absent", "missing", "extracted"):
+        return key == "present"
+    if key in _YES | _NO:
+        return (key in _YES) == (entry.measurement == "present")
+    if spelling.is_number_gap(key.upper()):
+        return None
+    raise ReknitError(
+        f"Column {entry.column!r} seems to say whether a tooth is present, but holds other values "
+        "than 1 and 0, yes and no, or present and absent. Recode it, or rename it."
+    )

@@ -1,0 +1,188 @@
+"""Recognise a periodontal chart from column names and the schema."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from reknit.dental import names, teeth
+from reknit.dental.chart import Chart, Entry
+from reknit.dental.teeth import WHOLE_TOOTH
+from reknit.errors import ReknitError, nearest
+from reknit.table import spelling
+from reknit.table.column import distinct_cells
+from reknit.table.patients import patient_key
+from reknit.table.schema import ColumnSchema, Schema, schema_key
+
+FEWEST_TEETH = 4
+_TOOTH_COLUMN = re.compile(
+    r"tooth[\W_]*(no|nr|num|number|id|code|fdi|universal)?\.?", re.IGNORECASE
+)
+_SITE_COLUMN = re.compile(r"(tooth[\W_]*)?(site|side|surface|aspect)", re.IGNORECASE)
+_VISIT_COLUMN = re.compile(
+    r"(visit|exam|examination|wave|timepoint|date|year)([\W_]\w+)?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class ChartSchema:
+    """How to read a periodontal chart. docs/periodontal.md describes each key."""
+
+    enabled: bool = schema_key("true or false", bool, default=True)
+    numbering: str | None = schema_key("text", str, choices=("universal", "fdi", "palmer"))
+    measurements: Mapping[str, str] | None = schema_key("a table of words", dict)
+    names: Mapping[str, str] | None = schema_key("a table of column names", dict)
+    tooth: str | None = schema_key("a column's name", str)
+    site: Sequence[str] | None = schema_key("a list of columns", list, tuple)
+    site_order: Sequence[str] | None = schema_key("a list of sites", list, tuple)
+    visit: str | None = schema_key("a column's name", str)
+    present: Sequence[int | str] | str | None = schema_key(
+        '"all" or a list of teeth', list, tuple, str
+    )
+
+
+def find_chart(frame: pd.DataFrame, schema: Schema) -> Chart | None:
+    """The chart that the column names and the schema describe, before any value is read."""
+    declared = schema.sections["chart"]
+    if not declared.enabled:
+        return None
+    _check_declared(frame, declared)
+    aliases, vocabulary = declared.names or {}, declared.measurements or {}
+    found = {
+        column: name
+        for column in frame.columns
+        if (name := names.read_name(aliases.get(column, column), vocabulary))
+        and schema.columns.get(column, ColumnSchema()).role != "ignore"
+    }
+    chart = _long_chart(frame, schema, found) or _wide_chart(found, declared)
+    if chart is None:
+        if declared != ChartSchema():
+            raise ReknitError(
+                "The schema describes a chart, but no columns name measurements at teeth, as "
+                "`pd_16_mb` does. Say what they hold with `measurements` or `names` under [chart]."
+            )
+        return None
+    assumed = declared.present or ()
+    if assumed == "all":
+        return replace(chart, assumed_present=tuple(range(1, teeth.N_TEETH + 1)))
+    numbers = tuple(
+        teeth.read_tooth(names.read_tooth_label(str(t)), chart.numbering) for t in assumed
+    )
+    if isinstance(assumed, str) or 0 in numbers:
+        raise ReknitError('Under [chart], `present` must be "all" or a list of the chart\'s teeth.')
+    return replace(chart, assumed_present=numbers)
+
+
+def _check_declared(frame: pd.DataFrame, declared: ChartSchema) -> None:
+    for column in filter(
+        None, [declared.tooth, declared.visit, *(declared.site or ()), *(declared.names or ())]
+    ):
+        if column not in frame.columns:
+            raise ReknitError(
+                f"[chart] names {column!r}, which is not a column. {nearest(column, frame.columns)}"
+            )
+    for meaning in (declared.measurements or {}).values():
+        if meaning not in names.MEASUREMENTS:
+            raise ReknitError(
+                f"[chart] has an unknown measurement {meaning!r}. "
+                + nearest(meaning, names.MEASUREMENTS)
+            )
+    for alias in (declared.names or {}).values():
+        if not isinstance(alias, str) or not names.read_name(alias, declared.measurements or {}):
+            raise ReknitError(f'Under [chart], {alias!r} is not a name such as "depth 16 mb".')
+
+
+def _split(entries: list[Entry]) -> dict[str, Any]:
+    marks = ("present", "absent", "nhanes")
+    return {
+        "entries": tuple(entry for entry in entries if entry.measurement not in marks),
+        "presence": tuple(entry for entry in entries if entry.measurement in marks),
+    }
+
+
+def _surely_teeth(measured: list[names.Name]) -> bool:
+    """With no site in them, `pd_3` and `pd_6` are likelier to be a trial's months than teeth."""
+    labels = {name.tooth for name in measured}
+    core = {name.measurement for name in measured} & {"depth", "attachment"}
+    if len(labels) < FEWEST_TEETH or not core:
+        return False
+    if any(name.site for name in measured) or not all(map(str.isdecimal, labels)):
+        return True
+    is_protocol = any(
+        {teeth.read_tooth(label, numbering) for label in labels} == set(protocol)
+        for numbering in ("universal", "fdi")
+        for protocol in (teeth.RAMFJORD, teeth.INDEX_TEETH)
+    )
+    return is_protocol or len(labels) >= (14 if len(core) == 2 else 24)
+
+
+def _wide_chart(found: dict[str, names.Name], declared: ChartSchema) -> Chart | None:
+    found = {column: name for column, name in found.items() if name.tooth}
+    measured = [name for name in found.values() if name.measurement not in ("present", "absent")]
+    labels = {name.tooth for name in measured}
+    if not labels:
+        return None
+    if declared == ChartSchema() and not _surely_teeth(measured):
+        return None
+    nhanes = any(name.nhanes for name in measured)
+    numbering = teeth.choose_numbering(
+        labels, declared.numbering or ("universal" if nhanes else None)
+    )
+    if numbering is None:
+        return None
+    entries = [
+        Entry(
+            column,
+            "nhanes" if name.nhanes and not name.site else name.measurement,
+            tooth,
+            name.site or WHOLE_TOOTH,
+        )
+        for column, name in found.items()
+        if (tooth := teeth.read_tooth(name.tooth, numbering))
+    ]
+    # Two columns for one site cannot both be it; the later one stays an ordinary column.
+    distinct = {entry[1:]: entry for entry in reversed(entries)}
+    return Chart(numbering, **_split([entry for entry in entries if distinct[entry[1:]] is entry]))
+
+
+def _long_chart(frame: pd.DataFrame, schema: Schema, found: dict[str, names.Name]) -> Chart | None:
+    declared = schema.sections["chart"]
+    tooth = declared.tooth or next(filter(_TOOTH_COLUMN.fullmatch, frame.columns), None)
+    others = [column for column in frame.columns if column != tooth]
+    found = {column: name for column, name in found.items() if not name.tooth}
+    patient = schema.group or (patient_key(frame, others) if tooth else None)
+    if not (
+        tooth and patient and {name.measurement for name in found.values()} & set(names.MILLIMETRES)
+    ):
+        return None
+    cells = [cell for cell in distinct_cells(frame[tooth])[1] if not spelling.is_label_gap(cell)]
+    labels = {names.read_tooth_label(spelling.exact_key(cell)) for cell in cells}
+    numbering = teeth.choose_numbering(labels, declared.numbering) if labels else None
+    if numbering is None:
+        return None
+    chart = Chart(
+        numbering,
+        (),
+        patient=patient,
+        tooth_column=tooth,
+        site_order=tuple(declared.site_order or ()),
+    )
+    visits = [column for column in others if column != patient and _VISIT_COLUMN.fullmatch(column)]
+    sites = tuple(declared.site or filter(_SITE_COLUMN.fullmatch, others))
+    if not declared.site and not frame.duplicated([patient, tooth, *visits[:1]]).any():
+        sites = ()  # with one row per tooth, a `site` is a clinic
+    if declared.visit or frame.duplicated([patient, tooth, *sites]).any():
+        chart = replace(chart, visit=declared.visit or next(iter(visits), None))
+    entries = [
+        Entry(
+            column,
+            name.measurement,
+            0,
+            name.site or ("" if sites and name.measurement != "mobility" else WHOLE_TOOTH),
+        )
+        for column, name in found.items()
+        if column not in (patient, tooth)
+    ]
+    return replace(chart, site_columns=sites, **_split(entries))

@@ -1,0 +1,1 @@
+"""The periodontal chart in a report."""

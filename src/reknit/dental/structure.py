@@ -1,0 +1,162 @@
+"""The Structure of a periodontal chart: a method sees one row per mouth, in either layout."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.dental import teeth
+from reknit.dental.chart import PLACES, Chart
+from reknit.dental.columns import implied_entries, with_recorded, with_shared_ranges
+from reknit.dental.protocols import PROTOCOLS, skipped_cells
+from reknit.dental.recognition import find_chart
+from reknit.dental.sums import find_sums, keep_sums, sum_constraint
+from reknit.table.column import Column
+from reknit.table.grouped_rows import GroupedRows
+from reknit.table.patients import mark_per_patient
+from reknit.table.schema import Schema
+from reknit.table.structure import (
+    Entries,
+    Impossibility,
+    IndependentRows,
+    MethodColumns,
+    Placement,
+    Protocol,
+    Structure,
+)
+from reknit.table.task import Repeats
+
+ABSENT, UNCHARTED = 1, 2  # in `Placement.impossible`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mouths(Structure):
+    chart: Chart
+    sums: tuple[tuple[str, str, str, int], ...] = ()  # see sums.py
+
+    impossibilities = (
+        Impossibility(
+            "the tooth is absent", "If it is there, list it as `present` in a schema's [chart]."
+        ),
+        Impossibility("this tooth has no such site, or it was never recorded in anyone"),
+    )
+    protocols: ClassVar[Mapping[str, Protocol]] = {
+        name: partial(skipped_cells, name) for name in PROTOCOLS
+    }
+    redraws = False
+
+    @classmethod
+    def find(cls, frame: pd.DataFrame, schema: Schema) -> Self | None:
+        chart = find_chart(frame, schema)
+        return cls(schema.group or chart.patient, chart=chart) if chart else None
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> Self | None:
+        if not state.get("chart"):
+            return None
+        sums = tuple(map(tuple, state["sums"]))
+        return cls(state["group"], chart=Chart.restore(state["chart"]), sums=sums)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"chart": self.chart.state(), "sums": self.sums}
+
+    def describe(self) -> list[str]:
+        return [self.chart.describe(), *super().describe()]
+
+    def implied_entries(self, frame: pd.DataFrame, entries: Entries) -> Entries:
+        return implied_entries(frame, self.chart, entries)
+
+    def settled(
+        self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats, entries: Entries
+    ) -> tuple[Structure, Sequence[Column]]:
+        if self.group:
+            columns = mark_per_patient(columns, codes, self.chart.rows(frame).patient)
+        named = {column.name: column for column in columns}
+        by_name = dict(zip(named, codes.T, strict=True))
+        chart = with_recorded(self.chart, frame, named, by_name)
+        if not chart.recorded:
+            return GroupedRows(self.group) if self.group else IndependentRows(), columns
+        if all(entries[entry.column].fill_anyway for entry in chart.entries):
+            chart = replace(chart, assumed_present=tuple(chart.teeth))
+        mouths = replace(self, chart=chart, sums=tuple(find_sums(chart, by_name)))
+        return mouths, with_shared_ranges(chart, named)
+
+    @property
+    def governed(self) -> set[str]:
+        return {entry.column for entry in self.chart.entries}
+
+    @property
+    def ties(self) -> dict[str, str]:
+        words = "depth, recession and attachment level add up at each site"
+        return {sum_constraint(*parts): words for parts in self.sums}
+
+    def keep_ties(self, columns: Sequence[Column], codes: Floats, free: Mask) -> None:
+        keep_sums(self.sums, columns, codes, free)
+
+    def method_columns(self, columns: Sequence[Column]) -> MethodColumns:
+        """The patient's own columns, then every site, then whether each tooth is there."""
+        chart, positions = self.chart, {column.name: p for p, column in enumerate(columns)}
+        plain = self._outside(columns)
+        sites = [positions[chart.entries[entry].column] for entry, _, _ in chart.recorded]
+        present = [
+            Column(f"tooth {tooth} present", "binary", role="context", levels=(0, 1))
+            for tooth in chart.teeth
+        ]
+        seen = [columns[origin] for origin in plain + sites] + present
+        origins = np.array([*plain, *sites, *[-1] * len(present)], dtype=np.int64)
+        return MethodColumns(seen, origins, _repeats(chart, seen, len(plain)))
+
+    def place(self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats) -> Placement:
+        chart, positions = self.chart, {column.name: p for p, column in enumerate(columns)}
+        rows, gaps, plain = chart.checked_rows(frame), np.isnan(codes), self._outside(columns)
+        observed = {entry.column: ~gaps[:, positions[entry.column]] for entry in chart.entries}
+        present = chart.present(frame, rows, observed)
+        sites = np.full((len(chart.entries), teeth.N_TEETH + 1, len(PLACES)), -1)
+        sites[*np.transpose(chart.recorded)] = len(plain) + np.arange(len(chart.recorded))
+        places: dict[int, Ints | int] = {origin: place for place, origin in enumerate(plain)}
+        impossible = np.zeros(codes.shape, np.uint8, order="F")
+        for entry, own in zip(chart.entries, sites, strict=True):
+            position, (tooth, site) = positions[entry.column], rows.locate(entry)
+            places[position] = own[tooth, site]
+            causes = [~present[rows.patient, tooth], own[tooth, site] < 0]
+            impossible[:, position] = gaps[:, position] * np.select(causes, [ABSENT, UNCHARTED])
+        context = present[:, chart.teeth].astype(np.float64)
+        return Placement(rows.patient, places, impossible, context=context)
+
+    def add_context(self, seen: MethodColumns, placement: Placement, codes: Floats) -> None:
+        codes[:, seen.origins < 0] = placement.context
+
+    def _outside(self, columns: Sequence[Column]) -> list[int]:
+        charted = self.governed
+        return [p for p, c in enumerate(columns) if c.modelled and c.name not in charted]
+
+
+def chart_of(structure: Structure) -> Chart | None:
+    return structure.chart if isinstance(structure, Mouths) else None
+
+
+def _repeats(chart: Chart, columns: Sequence[Column], n_outside: int) -> Repeats:
+    positions = {tooth: position for position, tooth in enumerate(chart.teeth)}
+    # Columns can share a scale only where the schema has left them alike.
+    places = [
+        ((chart.entries[entry].measurement, repr((own.kind, own.levels, own.step))), site, tooth)
+        for (entry, tooth, site), own in zip(chart.recorded, columns[n_outside:], strict=False)
+    ]
+    places += [(("present", ""), len(PLACES), tooth) for tooth in chart.teeth]
+    slots = {slot: number for number, slot in enumerate(sorted({place[:2] for place in places}))}
+    grid = np.full((len(positions), len(slots)), -1)
+    for column, (scale, site, tooth) in enumerate(places, n_outside):
+        if columns[column].kind != "nominal":
+            grid[positions[tooth], slots[scale, site]] = column
+    measures = list(dict.fromkeys(scale for scale, _ in slots))
+    return Repeats(
+        grid,
+        np.array([[positions.get(n, -1) for n in teeth.neighbours(t)] for t in chart.teeth]),
+        np.array([teeth.sort_of(tooth) for tooth in chart.teeth]),
+        np.array([measures.index(scale) for scale, _ in slots]),
+        np.array([site for _, site in slots]),
+    )

@@ -1,0 +1,184 @@
+"""From codes to the rows that the network reads, and from probabilities per bin back to codes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reknit.arrays import Floats, Ints
+from reknit.table.bins import Bins, level_bins, number_bins
+from reknit.table.column import Column
+from reknit.table.patients import first_rows, is_per_patient, patient_values
+from reknit.table.task import Repeats
+
+CLASSES_PER_COLUMN = (8, 100)
+CLASSES_IN_ALL = 600  # the Gaussian start costs the cube of this
+FAR = 1e3  # beyond every value on the working scale
+
+
+def fit_bins(
+    columns: Sequence[Column], codes: Floats, repeats: Repeats | None, patients: Ints | None
+) -> list[Bins]:
+    """Each column's bins. Columns that repeat one measure pool their values."""
+    pools = [[position] for position in range(len(columns))]
+    if repeats is not None:
+        pooled = [repeats.columns[:, repeats.measures == m] for m in np.unique(repeats.measures)]
+        pools = [own for own in pools if own[0] not in repeats.columns]
+        pools += [own[own >= 0].tolist() for own in pooled if (own >= 0).any()]
+    fitted = [_bins_of(columns[pool[0]], _once_each(codes[:, pool], patients)) for pool in pools]
+    bins = {position: own for pool, own in zip(pools, fitted, strict=True) for position in pool}
+    return [bins[position] for position in range(len(columns))]
+
+
+def _once_each(codes: Floats, patients: Ints | None) -> Floats:
+    """A birth date copied over ten visits must not pass for a common value, and be kept exactly."""
+    if patients is None or codes.shape[1] > 1 or not is_per_patient(codes[:, 0], patients):
+        return codes.ravel()
+    return patient_values(codes[:, 0], patients)[first_rows(patients)]
+
+
+def _bins_of(column: Column, codes: Floats) -> Bins:
+    known = codes[~np.isnan(codes)]
+    if column.allowed is not None and (column.is_label or np.isin(known, column.allowed).all()):
+        return level_bins(known, column.allowed)
+    return number_bins(known if len(known) else np.array([np.mean(column.seen)]), column.step)
+
+
+class Grid(NamedTuple):
+    """The bins of several columns, padded to one width so that all are worked on at once."""
+
+    share: Tensor  # (n_columns, n_bins), 0 in the padding
+    low: Tensor  # as codes
+    high: Tensor
+    middle: Tensor  # what the network reads for a value in the bin
+    cuts: Tensor  # (n_columns, n_bins - 1), on the working scale
+
+    def quantile(
+        self, probabilities: Tensor, column: Tensor, level: Tensor | float
+    ) -> tuple[Tensor, Tensor]:
+        """For each cell, the bin and the code below which `level` of its distribution lies."""
+        cumulative = probabilities.cumsum(1)
+        wanted = (level * cumulative[:, -1])[:, None]
+        index = torch.searchsorted(cumulative, wanted).clamp_(max=cumulative.shape[1] - 1)
+        excess = (cumulative.gather(1, index) - wanted) / probabilities.gather(1, index).clamp(
+            min=1e-300
+        )
+        low, high = self.low[column, index[:, 0]], self.high[column, index[:, 0]]
+        return index[:, 0], high - excess[:, 0].clamp(0, 1) * (high - low)
+
+
+def _padded(rows: Sequence[Floats | Ints], width: int, filler: float) -> Tensor:
+    table = np.full((len(rows), width), filler, dtype=float)
+    for padded, row in zip(table, rows, strict=True):
+        padded[: len(row)] = row
+    return torch.from_numpy(table)
+
+
+def _classes_afforded(n_levels: Ints) -> int:
+    fewest, most = CLASSES_PER_COLUMN
+    fitting = (n for n in range(most, fewest, -1) if n_levels.clip(max=n).sum() <= CLASSES_IN_ALL)
+    return next(fitting, fewest)
+
+
+class Encoding:
+    """The network takes ordered columns first, then nominal ones: `order` lists them so.
+
+    A nominal column's commonest levels are each a class, and all the others share the last one.
+    """
+
+    def __init__(self, columns: Sequence[Column], bins: Sequence[Bins]) -> None:
+        self.bins = bins
+        nominal = np.array(
+            [c.kind == "nominal" and len(b) > 2 for c, b in zip(columns, bins, strict=True)]
+        )
+        self.order: Ints = np.argsort(nominal, kind="stable")
+        self.n_ordered = int((~nominal).sum())
+        self.is_label = torch.tensor([columns[position].is_label for position in self.order])
+        ordered = [bins[position] for position in self.order[: self.n_ordered]]
+        self._scales = [own.working_scale() for own in ordered]
+        width = max(map(len, ordered), default=1)
+        self.ordered = Grid(
+            _padded([own.share for own in ordered], width, 0),
+            _padded([own.low for own in ordered], width, 0),
+            _padded([own.high for own in ordered], width, 0),
+            _padded([middle for middle, _ in self._scales], width, 0),
+            _padded([cuts for _, cuts in self._scales], width - 1, FAR),
+        )
+        self._levels = [bins[position] for position in self.order[self.n_ordered :]]
+        self._most_classes = _classes_afforded(np.array([len(own) for own in self._levels]))
+        self._classes = [
+            np.argsort(np.argsort(-own.share, kind="stable")).clip(max=self._most_classes - 1)
+            for own in self._levels
+        ]
+        shares = [
+            np.bincount(c, own.share) for c, own in zip(self._classes, self._levels, strict=True)
+        ]
+        self.n_classes = tuple(map(len, shares))
+        width = max(self.n_classes, default=1)
+        codes = [
+            own.low[np.argsort(-own.share, kind="stable")[: self._most_classes]]
+            for own in self._levels
+        ]
+        numbers = torch.arange(width, dtype=torch.float64).expand(len(shares), -1)
+        class_codes = _padded(codes, width, 0)
+        self.nominal = Grid(
+            _padded(shares, width, 0), class_codes, class_codes, numbers, numbers[:, 1:]
+        )
+        # The share of each class that belongs to the level that stands for it.
+        leading = [
+            np.sort(own.share)[::-1][: self._most_classes] / s
+            for own, s in zip(self._levels, shares, strict=True)
+        ]
+        self.leading_share = _padded(leading, width, 0)
+
+    def rows(self, codes: Floats) -> tuple[Tensor, Tensor]:
+        """The network's float64 rows, with 0 in the gaps, and the mask of known cells."""
+        codes = codes[:, self.order]
+        known, rows = ~np.isnan(codes), np.zeros(codes.shape)
+        for place, position in enumerate(self.order):
+            own, values = self.bins[position], codes[known[:, place], place]
+            if place < self.n_ordered:
+                rows[known[:, place], place] = np.interp(values, own.centre, self._scales[place][0])
+            else:
+                rows[known[:, place], place] = self._classes[place - self.n_ordered][
+                    own.locate(values)
+                ]
+        return torch.from_numpy(rows), torch.from_numpy(np.ascontiguousarray(known))
+
+    def bin_numbers(self, codes: Floats, rows: Tensor) -> Tensor:
+        """Each known cell's bin, or its class."""
+        numbers = rows.long()
+        for place, position in enumerate(self.order[: self.n_ordered]):
+            numbers[:, place] = torch.from_numpy(self.bins[position].locate(codes[:, position]))
+        return numbers
+
+    def knots(self, n_ramps: int) -> Tensor:
+        """(n_ramps + 1, n_ordered) quantiles on the working scale. Two-valued columns need none."""
+        levels = torch.linspace(1e-6, 1 - 1e-6, n_ramps + 1, dtype=torch.float64)
+        grid = self.ordered
+        index = torch.searchsorted(grid.share.cumsum(1), levels.repeat(self.n_ordered, 1))
+        return (grid.middle.gather(1, index) * ((grid.share > 0).sum(1, keepdim=True) > 2)).T
+
+    def draw_rare_levels(self, drawn: Floats, classes: Floats, chance: Floats) -> None:
+        """Where the shared class was drawn, choose among its levels by their frequency."""
+        for place, own in enumerate(self._levels, self.n_ordered):
+            if len(own) > self._most_classes:
+                rare = self._classes[place - self.n_ordered] == self._most_classes - 1
+                rows = classes[:, place] == self._most_classes - 1
+                cumulative = own.share[rare].cumsum()
+                index = np.searchsorted(cumulative, chance[rows, place] * cumulative[-1])
+                drawn[rows, place] = own.low[rare][index.clip(max=rare.sum() - 1)]
+
+    def by_class(self, place: int, by_level: Floats) -> Tensor:
+        """One number per level of a label column, rearranged by its bins or classes."""
+        grid, column = (
+            (self.ordered, place)
+            if place < self.n_ordered
+            else (self.nominal, place - self.n_ordered)
+        )
+        return torch.from_numpy(by_level)[grid.low[column].long()]
+
+    def in_table_order(self, values: Floats) -> Floats:
+        return values[:, np.argsort(self.order)]

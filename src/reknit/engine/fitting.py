@@ -1,0 +1,169 @@
+"""Train the ensemble on incomplete rows: hide some known cells, and learn to predict them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from reknit.engine import mixture
+from reknit.engine.encoding import FAR, Encoding
+from reknit.engine.hardware import training_dtype
+from reknit.engine.muon import Muon
+from reknit.engine.network import Cells, Inputs, Masks, TableNetwork
+from reknit.engine.sizing import Recipe
+from reknit.engine.start import fit_start
+from reknit.engine.training import History, Schedule, train
+
+PREPARED_CELLS = 150_000  # batches are prepared several at a time, as small operations are dear
+CHECKED_CELLS = 30_000
+
+
+class Data(NamedTuple):
+    """Each (n_rows, n_columns), in the network's order."""
+
+    rows: Tensor
+    known: Tensor
+    scored: Tensor  # the known cells that are worth predicting
+    bins: Tensor
+    holder: Tensor  # the member that holds each cell out of its training, if there is one
+
+
+class Batch(NamedTuple):
+    inputs: Inputs
+    cells: Cells
+    intervals: Tensor  # (3, n): each ordered cell's two cuts and its value
+    classes: Tensor
+
+
+class _Batches:
+    def __init__(
+        self, network: TableNetwork, encoding: Encoding, data: Data, generator: torch.Generator
+    ) -> None:
+        self.network, self.generator = network, generator
+        device, n_ordered = generator.device, encoding.n_ordered
+        self.dtype = training_dtype(device)
+        self.rows, self.known, self.holder = (
+            data.rows.float().to(device),
+            data.known.to(device),
+            data.holder.to(device),
+        )
+        self.scored = data.scored.to(device)
+        self.members = torch.arange(network.shape.n_members, device=device)[:, None, None]
+        cuts = functional.pad(
+            functional.pad(encoding.ordered.cuts, (1, 0), value=-FAR), (0, 1), value=FAR
+        )
+        columns, bins = torch.arange(n_ordered), data.bins[:, :n_ordered]
+        parts = [cuts[columns, bins], cuts[columns, bins + 1], data.rows[:, :n_ordered]]
+        self.intervals = torch.stack(parts).float().flatten(1).to(device)
+
+    def split(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """Each member's training cells and held-out cells in the (n_members, n) rows `source`."""
+        known, own = self.known[source], self.holder[source] == self.members
+        return known & ~own, known & own
+
+    def batch(self, inputs: Inputs, source: Tensor, targets: Tensor) -> Batch:
+        cells, n_ordered = self.network.cells(targets), self.network.shape.n_ordered
+        source = source.flatten()
+        intervals = self.intervals[:, source[cells.ordered[0]] * n_ordered + cells.ordered[1]]
+        classes = self.rows[source[cells.nominal[0]], cells.nominal[1] + n_ordered].long()
+        return Batch(inputs, cells, intervals, classes)
+
+    def held_out(self) -> Batch:
+        n_rows, n_columns = self.rows.shape
+        source = torch.arange(
+            min(n_rows, max(300, CHECKED_CELLS // n_columns)), device=self.rows.device
+        )
+        source = source.expand(len(self.members), -1)
+        training, held_out = self.split(source)
+        inputs = self.network.prepare(self.rows[source], Masks.together(training), self.dtype)
+        return self.batch(inputs, source, held_out)
+
+    def random(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, device=self.rows.device)
+
+    def stream(self, recipe: Recipe) -> Iterator[Batch]:
+        (n_rows, n_columns), n_members = self.rows.shape, len(self.members)
+        size = recipe.batch * max(
+            1, min(8, PREPARED_CELLS // (n_members * recipe.batch * n_columns))
+        )
+        queue = self.members.new_empty(n_members, 0)
+        while True:
+            while queue.shape[1] < size:
+                queue = torch.cat([queue, self.random(n_members, n_rows).argsort(1)], 1)
+            source, queue = queue[:, :size], queue[:, size:]
+            training, _ = self.split(source)
+            least, most = recipe.hidden
+            share, style, flagged = self.random(3, n_members, size, 1)
+            hidden = self.random(n_members, size, n_columns) < least + (most - least) * share
+            hidden = self.network.trunk.corrupt(hidden, self.random)
+            # Some rows lose what another row lacks, so the table's own patterns are practised.
+            donors = (self.random(n_members, size) * n_rows).long().clamp_(max=n_rows - 1)
+            copied = ~self.known[donors] & training
+            copied &= self.scored[source]
+            usable = (style < recipe.copied) & copied.any(-1, keepdim=True)
+            hidden = torch.where(usable, copied, hidden & training & self.scored[source])
+            visible, told_apart = training & ~hidden, flagged < 0.5
+            unrecorded = ~torch.where(told_apart, self.known[source], visible)
+            masks = Masks(visible, unrecorded, told_apart)
+            inputs = self.network.prepare(self.rows[source], masks, self.dtype)
+            for start in range(0, size, recipe.batch):
+                part = slice(start, start + recipe.batch)
+                own = Inputs(*(tensor[:, part].contiguous() for tensor in inputs))
+                yield self.batch(own, source[:, part], hidden[:, part])
+
+
+def fit_network(
+    network: TableNetwork,
+    encoding: Encoding,
+    data: Data,
+    recipe: Recipe,
+    generator: torch.Generator,
+) -> History:
+    """Train on the device of `generator`, and leave the network on the CPU."""
+    network.set_ramps(encoding.knots(network.shape.n_ramps))
+    network.to(generator.device)
+    batches = _Batches(network, encoding, data, generator)
+    everything = torch.arange(len(data.rows), device=generator.device).expand(recipe.n_members, -1)
+    fit_start(network, batches.rows, *batches.split(everything), generator)
+    shares = encoding.ordered.share.float().to(generator.device)
+    two_valued = ((shares > 0).sum(1) == 2).nonzero()[:, 0]
+    network.set_two_valued(two_valued, 1 - shares[two_valued, 0])
+
+    def loss(model: TableNetwork, batch: Batch, squared_weight: float) -> Tensor:
+        parameters, logits = model(batch.inputs, batch.cells)
+        total = mixture.interval_loss(parameters, batch.intervals, squared_weight)
+        if len(logits):
+            total = total + functional.cross_entropy(logits, batch.classes, reduction="sum")
+        return total / max(1, parameters.shape[-1] + len(logits))
+
+    matrices = network.trunk.matrices()
+    others = [weight for weight in network.parameters() if not any(weight is m for m in matrices)]
+    optimizer = Muon(
+        matrices,
+        others,
+        matrix_rate=recipe.rate,
+        other_rate=recipe.other_rate,
+        decay=recipe.decay,
+        dtype=batches.dtype,
+    )
+    schedule = Schedule(
+        recipe.steps,
+        recipe.check_every,
+        recipe.patience,
+        min_gain=1e-3,
+        warmup_steps=10,
+        cooldown=0.5,
+        average_weights=True,
+    )
+    stream, held_out = batches.stream(recipe), batches.held_out()
+    history = train(
+        network,
+        optimizer,
+        lambda: loss(network, next(stream), recipe.squared_weight),
+        schedule,
+        lambda model: float(loss(model, held_out, recipe.judged_weight)),
+    )
+    network.cpu()
+    return history

@@ -1,0 +1,114 @@
+"""The training loop that every network shares."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from reknit import progress
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+class Optimizer(Protocol):
+    """What the loop needs of an optimizer. PyTorch's own qualify."""
+
+    param_groups: list[dict[str, Any]]
+
+    def step(self) -> Any: ...
+
+    def zero_grad(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long to train, and how the learning rate moves meanwhile."""
+
+    max_steps: int
+    check_every: int
+    patience: int | None = None  # checks without a gain before stopping; None never stops early
+    min_gain: float = 0.0
+    warmup_steps: int = 0
+    cooldown: float = 0.0  # the last share of max_steps, over which the rate falls to zero
+    average_weights: bool = False
+
+    def rate_factor(self, step: int) -> float:
+        rise = step / self.warmup_steps if self.warmup_steps else 1.0
+        left = 1 - (step - 1) / self.max_steps
+        return min(1.0, rise, left / self.cooldown if self.cooldown else 1.0)
+
+
+@dataclass
+class History:
+    """Losses at each check. `held_out` is empty where nothing was held out."""
+
+    steps: list[int] = field(default_factory=list)
+    training: list[float] = field(default_factory=list)
+    held_out: list[float] = field(default_factory=list)
+
+    def state(self) -> dict[str, list[Any]]:
+        return {"steps": self.steps, "training": self.training, "held_out": self.held_out}
+
+    @classmethod
+    def restore(cls, state: dict[str, list[Any]]) -> "History":
+        return cls(state["steps"], state["training"], state["held_out"])
+
+
+def train(
+    network: Network,
+    optimizer: Optimizer,
+    next_loss: Callable[[], Tensor],
+    schedule: Schedule,
+    held_out_loss: Callable[[Network], float] | None = None,
+) -> History:
+    """Minimise `next_loss`, which scores `network` on a fresh batch at each call.
+
+    The network ends in evaluation mode, with the weights that did best on `held_out_loss`,
+    or with the last ones where there is none.
+    """
+    judged = copy.deepcopy(network) if schedule.average_weights else network
+    weights: list[Tensor] = list(network.parameters())
+    averages: list[Tensor] = list(judged.parameters())
+    full_rates = [group["lr"] for group in optimizer.param_groups]
+    history = History()
+    best_loss, best_state, idle_checks = math.inf, None, 0
+    recent: list[Tensor] = []
+    network.train()
+    with progress.task("Training", schedule.max_steps) as advance, torch.enable_grad():
+        for step in range(1, schedule.max_steps + 1):
+            for group, rate in zip(optimizer.param_groups, full_rates, strict=True):
+                group["lr"] = rate * schedule.rate_factor(step)
+            optimizer.zero_grad()
+            loss = next_loss()
+            loss.backward()
+            optimizer.step()
+            recent.append(loss.detach())
+            if schedule.average_weights:
+                with torch.no_grad():
+                    # Averages over about the last eighth of the steps taken so far.
+                    torch._foreach_lerp_(averages, weights, 8 / (step + 7))
+            advance(1)
+            if step % schedule.check_every and step < schedule.max_steps:
+                continue
+            history.steps.append(step)
+            history.training.append(float(torch.stack(recent).mean()))
+            recent.clear()
+            if held_out_loss is None:
+                continue
+            with torch.no_grad():
+                current = held_out_loss(judged.eval())
+            network.train()
+            history.held_out.append(current)
+            idle_checks = 0 if current < best_loss - schedule.min_gain else idle_checks + 1
+            if current < best_loss:
+                best_loss, best_state = current, copy.deepcopy(judged.state_dict())
+            if idle_checks == schedule.patience:
+                break
+    network.load_state_dict(best_state or judged.state_dict())
+    network.zero_grad()
+    network.eval()
+    return history

@@ -1,0 +1,178 @@
+"""Each format's reader, which also says how to write other pixels in the same form."""
+
+import gzip
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from reknit.arrays import Mask
+from reknit.errors import ReknitError, listing
+from reknit.images.files.shapes import check_total, is_single, stack_shape
+
+Pixels = NDArray[Any]  # (n, height, width, channels)
+
+IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+MASK_KEYS = ("mask", "masks")
+ORIENTATION = 274  # the TIFF tag that tells a viewer to turn the image
+
+
+@dataclass(frozen=True)
+class Content:
+    pixels: Pixels
+    write: Callable[[Path, Pixels], object]
+    marked: Mask | None = None  # the gaps that the file itself marks, other than by NaN
+
+
+def _with_alpha(layers: Pixels, alpha: bool, write: Callable[[Path, Pixels], object]) -> Content:
+    """Fully transparent pixels are gaps, and are written opaque. Other opacities stay."""
+    if not alpha:
+        return Content(layers, write)
+    opacity = layers[..., -1:]
+    full = np.iinfo(layers.dtype).max if layers.dtype.kind in "iu" else 1
+    mended = np.where(opacity == 0, layers.dtype.type(full), opacity)
+
+    def write_with_alpha(path: Path, pixels: Pixels) -> None:
+        write(path, np.concatenate([pixels, mended], 3))
+
+    return Content(layers[..., :-1], write_with_alpha, opacity == 0)
+
+
+def write_png(path: Path, pixels: Pixels) -> None:
+    path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels[0])))
+
+
+def read_png(path: Path) -> Content:
+    data = path.read_bytes()
+    if not imagecodecs.png_check(data):
+        raise ValueError
+    width, height, _, colour_type = struct.unpack_from(">IIBB", data, 16)
+    stack_shape((height, width, 3 if colour_type & 2 else 1), single=True)
+    layers = imagecodecs.png_decode(data).reshape(1, height, width, -1)
+    return _with_alpha(layers, layers.shape[3] in (2, 4), write_png)
+
+
+def write_tiff(path: Path, pixels: Pixels, stacking: tuple[int, ...] = (), **tags: Any) -> None:
+    """Always without loss. `stacking` arranges the pages, such as by time and depth."""
+    tags = {"photometric": "minisblack"} | tags
+    if pixels.shape[3] == 1:
+        pixels = pixels[..., 0]
+    else:
+        tags["planarconfig"] = "contig"
+    if stacking or len(pixels) == 1:
+        pixels = pixels.reshape(stacking + pixels.shape[1:])
+    tifffile.imwrite(path, pixels, compression="zlib", **tags)
+
+
+def read_tiff(path: Path) -> Content:
+    kinds = tifffile.PHOTOMETRIC
+    with tifffile.TiffFile(path) as file:
+        page, parts = file.pages.first, file.series
+        if len({(part.shape, part.dtype, part.axes) for part in parts}) != 1:
+            raise ReknitError("Its pages differ in size or type. Save them as separate files.")
+        n_planes, _, height, width, n_samples = page.shaped
+        n_channels = n_planes * n_samples  # one of the two is 1
+        n = len(parts) * parts[0].size // (height * width * n_channels)
+        full = stack_shape((n, height, width, n_channels), single=False)
+        layers = np.stack([part.asarray() for part in parts]).reshape(-1, *page.shaped)
+        layers = np.moveaxis(layers, 1, -1).reshape(full)
+        photometric = page.photometric
+        if photometric == kinds.PALETTE:
+            colours = np.asarray(page.colormap).T
+            colours = colours >> 8 if colours.max() > 255 else colours
+            layers, photometric = colours.astype(np.uint8)[layers[..., 0]], kinds.RGB
+        elif photometric == kinds.YCBCR and page.compression == tifffile.COMPRESSION.JPEG:
+            photometric = kinds.RGB  # the decoder has converted it
+        tags: dict[str, Any] = {
+            "photometric": photometric,
+            "resolution": page.resolution,
+            "resolutionunit": page.resolutionunit,
+            "extrasamples": page.extrasamples or None,
+            "iccprofile": page.iccprofile,
+            "extratags": [(ORIENTATION, "H", 1, page.tags.valueof(ORIENTATION, 1), False)],
+        }
+        axes = parts[0].axes.translate(str.maketrans("", "", "YXS"))
+        if len(parts) == 1 and math.prod(stacking := parts[0].shape[: len(axes)]) == n:
+            axes += "YXS" if layers.shape[3] > 1 else "YX"
+            tags |= {"stacking": stacking, "imagej": file.is_imagej, "metadata": {"axes": axes}}
+        alpha = bool(page.extrasamples) and page.extrasamples[-1] != 0
+    return _with_alpha(layers, alpha, lambda path, pixels: write_tiff(path, pixels, **tags))
+
+
+def _stacked(array: NDArray[Any]) -> Pixels:
+    return array.reshape(stack_shape(array.shape, is_single(array.shape)))
+
+
+def write_npy(path: Path, array: NDArray[Any]) -> None:
+    with path.open("wb") as file:
+        np.save(file, array)
+
+
+def read_npy(path: Path) -> Content:
+    array = np.load(path, mmap_mode="r", allow_pickle=False)  # mapped, to see its size first
+    shape = array.shape
+    return Content(np.array(_stacked(array)), lambda to, new: write_npy(to, new.reshape(shape)))
+
+
+def write_npz(path: Path, **arrays: Any) -> None:
+    with path.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+
+
+def read_npz(path: Path, key: str | None) -> Content:
+    """Arrays beside the images, such as labels, are written back as they came."""
+    with np.load(path, allow_pickle=False) as file:
+        check_total(sum(member.file_size for member in file.zip.infolist()) // 8)
+        arrays = dict(file)
+    masks = [name for name in MASK_KEYS if name in arrays and len(arrays) > 1]
+    others = [name for name in arrays if name not in masks]
+    likely = [name for name in others if arrays[name].ndim >= 3] or others
+    if key not in arrays and (key is not None or len(likely) != 1):
+        raise ReknitError(f"It holds {listing(arrays)}. Name the one with the images with --key.")
+    name = key or likely[0]
+    shape = arrays[name].shape
+
+    def write(path: Path, pixels: Pixels) -> None:
+        write_npz(path, **arrays | {name: pixels.reshape(shape)})
+
+    marked = _stacked(arrays[masks[0]]) != 0 if masks else None
+    return Content(_stacked(arrays[name]), write, marked)
+
+
+def _open_idx(path: Path, mode: str) -> Any:
+    return gzip.GzipFile(path, mode, mtime=0) if path.suffix.lower() == ".gz" else path.open(mode)
+
+
+def load_idx(path: Path) -> NDArray[Any]:
+    """The array in an IDX file, the format of MNIST."""
+    with _open_idx(path, "rb") as file:
+        zeros, code, n_axes = struct.unpack(">HBB", file.read(4))
+        if zeros:
+            raise ValueError
+        shape = struct.unpack(f">{n_axes}I", file.read(4 * n_axes))
+        check_total(math.prod(shape))
+        dtype = np.dtype(IDX_TYPES[code])
+        # One byte too many is asked for, so that a file longer than its header says is noticed.
+        data = file.read(math.prod(shape) * dtype.itemsize + 1)
+    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
+
+
+def write_idx(path: Path, array: NDArray[Any]) -> None:
+    stored = array.dtype.newbyteorder(">")
+    code = next(code for code, name in IDX_TYPES.items() if np.dtype(name) == stored)
+    with _open_idx(path, "wb") as file:
+        file.write(struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape))
+        file.write(array.astype(stored).tobytes())
+
+
+def read_idx(path: Path) -> Content:
+    array = load_idx(path)
+    shape = array.shape
+    return Content(_stacked(array), lambda to, new: write_idx(to, new.reshape(shape)))

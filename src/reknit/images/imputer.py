@@ -1,0 +1,248 @@
+"""The imputer for images."""
+
+import numbers
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from reknit import progress
+from reknit.arrays import Ints
+from reknit.engine.hardware import choose_device
+from reknit.engine.training import History
+from reknit.errors import ReknitError
+from reknit.files.model_file import write_model
+from reknit.images import quality
+from reknit.images.methods import make_method
+from reknit.images.methods.auto import Auto
+from reknit.images.methods.base import ImageMethod, ImageTask
+from reknit.images.stacks import Given, Images, Scale, Stack
+from reknit.settings import check_imputations, check_level, resolve_seed
+
+VALUES_PER_BATCH = 2**20
+
+
+class ImageImputer(BaseEstimator):
+    """Fill the missing pixels of grey or colour images, and say how far to trust each.
+
+    Images are an array of (n, height, width) or (n, height, width, channels), one image alone, or
+    a list of images of any sizes. A gap is NaN, or True in `mask`, which has the images' shape,
+    with or without channels, or is one (height, width) mask for all. Results come back in the
+    container, shape and type that was given.
+
+    Parameters
+    ----------
+    method
+        "auto", "generation", "gaussian", "knn", "mean" or "median". See docs/images.md.
+    device
+        Where networks run: "auto", "cpu" or "cuda".
+    random_state
+        The seed. None takes a fresh one at each fit.
+    steps
+        How many training steps a network takes. None chooses from the amount of data.
+
+    Attributes
+    ----------
+    quality_
+        Per pattern of damage: the RMSE on held-out pixels, beside that of a mean fill, and the
+        share of them within their 90% interval.
+    history_
+        Training and held-out losses, for methods that train a network.
+    size_
+        The height and width that it fills, or None for any.
+    seed_
+        The seed that was used.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        device: str = "auto",
+        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
+        steps: int | None = None,
+    ) -> None:
+        self.method = method
+        self.device = device
+        self.random_state = random_state
+        self.steps = steps
+
+    def fit(
+        self,
+        X: Images,
+        y: Any = None,
+        *,
+        mask: Images | None = None,
+        damage: Images | None = None,
+    ) -> Self:
+        """Learn from complete or incomplete images. Pixels under `mask` are never read.
+
+        `damage` is a mask for "generation" alone, which then learns to undo just that damage, as
+        in its paper. Without it, networks learn to undo damage of all kinds.
+        """
+        method, device = make_method(self.method), choose_device(self.device)
+        if self.steps is not None and (
+            not isinstance(self.steps, numbers.Integral) or self.steps < 1
+        ):
+            raise ReknitError(f"steps must be a whole number from 1, or None, not {self.steps!r}.")
+        if np.ndim(y) >= 2:
+            raise ReknitError("Give a mask by name, as in fit(images, mask=missing).")
+        given = Given(X, mask)
+        scale = Scale.of(given)
+        stacks = list(map(scale.encode, given.arrays, given.gaps))
+        damaged = None
+        if damage is not None:
+            if self.method != "generation" or len(stacks) > 1:
+                raise ReknitError("damage= needs the method 'generation', and images of one size.")
+            damaged = np.where(Given(X, damage).gaps[0], np.nan, stacks[0])
+        task = ImageTask(resolve_seed(self.random_state), device, self.steps, damaged)
+        method.fit(stacks, task)
+        self._start(method, scale, task.seed)
+        # Measuring a baseline takes a second fit, so it waits until someone asks.
+        self._unmeasured: tuple[Sequence[Stack], ImageTask] | None = (
+            stacks,
+            replace(task, damaged=None),
+        )
+        if self.gives_uncertainty:
+            self._measured()
+        return self
+
+    def transform(self, X: Images, mask: Images | None = None) -> Images:
+        """A copy of the images with a best guess in each gap."""
+        return self._complete(self._given(X, mask), lambda batch, _: [self.method_.guess(batch)])[0]
+
+    def fit_transform(self, X: Images, y: Any = None, *, mask: Images | None = None) -> Images:
+        return self.fit(X, y, mask=mask).transform(X, mask)
+
+    def interval(
+        self, images: Images, level: float = 0.9, *, mask: Images | None = None
+    ) -> tuple[Images, Images]:
+        """Two copies of the images, with the ends of each filled pixel's interval in the gaps."""
+        return self.fill(images, level, mask=mask)[1:]
+
+    def fill(
+        self, images: Images, level: float = 0.9, *, mask: Images | None = None
+    ) -> tuple[Images, Images, Images]:
+        """The results of `transform` and `interval`, for the price of one."""
+        given, method = self._given(images, mask), self._uncertain("intervals")
+        reach = float(method.misses.reach(check_level(level)))
+
+        def summarise(batch: Stack, places: Ints) -> list[Stack]:
+            mean, scale = method.predict(batch)
+            return [mean, mean - reach * scale, mean + reach * scale]
+
+        filled, low, high = self._complete(given, summarise, n_results=3)
+        return filled, low, high
+
+    def sample(self, images: Images, m: int = 20, *, mask: Images | None = None) -> list[Images]:
+        """Draw `m` completed copies for multiple imputation. Copy k is the same for any `m`."""
+        return list(self.iter_samples(images, m, mask=mask))
+
+    def iter_samples(
+        self, images: Images, m: int = 20, *, mask: Images | None = None
+    ) -> Iterator[Images]:
+        """`sample`, one copy at a time."""
+        given, method = self._given(images, mask), self._uncertain("draws")
+        check_imputations(m)
+        for number in range(m):
+
+            def draw(batch: Stack, places: Ints, number: int = number) -> list[Stack]:
+                return [method.misses.draw(batch, method.predict, [self.seed_, number], places)]
+
+            yield self._complete(given, draw)[0]
+
+    @property
+    def quality_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        return quality.as_table(self._measured())
+
+    @property
+    def gives_uncertainty(self) -> bool:
+        return isinstance(self.method_, Auto)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that `reknit.load` opens. It holds no image."""
+        check_is_fitted(self)
+        state = {
+            "method": self._name,
+            "fitted": self.method_.state(),
+            "size": self.size_,
+            "scale": vars(self._scale),
+            "seed": self.seed_,
+            "steps": self.steps,
+            "quality": self._measured(),
+            "history": self.history_ and asdict(self.history_),
+        }
+        write_model(path, "images", state)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Rebuild what `save` wrote."""
+        imputer = cls(state["method"], "auto", state["seed"], state["steps"])
+        method = make_method(state["method"])
+        method.size = state["size"] and tuple(state["size"])
+        method.history = state["history"] and History(**state["history"])
+        method.restore(state["fitted"])
+        imputer._start(method, Scale(**state["scale"]), state["seed"])
+        imputer._quality, imputer._unmeasured = state["quality"], None
+        return imputer
+
+    def check(self, images: Images, mask: Images | None = None) -> None:
+        """Raise the error that filling these images would, if any."""
+        self._given(images, mask)
+
+    def _start(self, method: ImageMethod, scale: Scale, seed: int) -> None:
+        self.method_, self._name, self._scale, self.seed_ = method, self.method, scale, seed
+        self.size_, self.n_channels_, self.history_ = method.size, len(scale.low), method.history
+
+    def _measured(self) -> quality.Quality:
+        if self._unmeasured is not None:
+            self._quality = quality.measure(self.method_, *self._unmeasured, self._scale.span)
+            self._unmeasured = None
+        return self._quality
+
+    def _uncertain(self, what: str) -> Auto:
+        if not isinstance(self.method_, Auto):
+            raise ReknitError(
+                f"The method {self._name!r} gives best guesses only, and no {what}. Use 'auto'."
+            )
+        return self.method_
+
+    def _given(self, images: Images, mask: Images | None) -> Given:
+        check_is_fitted(self)
+        given = Given(images, mask)
+        if given.n_channels != self.n_channels_:
+            raise ReknitError(
+                f"The model learnt images of {self.n_channels_} channel(s), and cannot fill ones "
+                f"of {given.n_channels}. Fit it on images like these."
+            )
+        for array, gaps in zip(given.arrays, given.gaps, strict=True):
+            if self.size_ and array.shape[1:3] != self.size_:
+                raise ReknitError(
+                    f"The model learnt whole images of {self.size_[0]} x {self.size_[1]} pixels, "
+                    f"and cannot fill ones of {array.shape[1]} x {array.shape[2]}. Fit it on "
+                    "images like these."
+                )
+            self._scale.check(array, gaps)
+        return given
+
+    def _complete(
+        self, given: Given, propose: Callable[[Stack, Ints], list[Stack]], n_results: int = 1
+    ) -> list[Images]:
+        """Put each of the arrays from `propose` in the gaps of its own copy of the images."""
+        copies = [[array.copy() for array in given.arrays] for _ in range(n_results)]
+        with progress.task("Filling", sum(map(len, given.arrays))) as advance:
+            for group, (array, gaps) in enumerate(zip(given.arrays, given.gaps, strict=True)):
+                needy = np.flatnonzero(gaps.any((1, 2, 3)))
+                step = max(1, VALUES_PER_BATCH // array[0].size)
+                for rows in (needy[start : start + step] for start in range(0, len(needy), step)):
+                    batch = array[rows], gaps[rows]
+                    proposals = propose(self._scale.encode(*batch), given.places[group][rows])
+                    for copy, proposal in zip(copies, proposals, strict=True):
+                        copy[group][rows] = self._scale.insert(proposal, *batch)
+                    advance(len(rows))
+        return [given.as_given(copy) for copy in copies]

@@ -1,0 +1,173 @@
+"""Users' images in, and the same container, shape and type out.
+
+Inside, images of one size form a stack: (n, height, width, channels), in single precision, scaled
+so that each channel of the training images spans 0 to 1, with NaN for gaps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.errors import ReknitError
+from reknit.images.files.shapes import is_single, stack_shape
+
+Stack = NDArray[np.float32]
+Images = Any  # an array, or a list of arrays that may differ in size
+
+FARTHEST_OUTSIDE = 20  # in widths of the training range
+
+
+class Given:
+    """Images as the caller gave them, grouped by size and type."""
+
+    def __init__(self, images: Images, mask: Images | None = None) -> None:
+        self.listed = isinstance(images, list | tuple) and bool(images) and np.ndim(images[0]) >= 2
+        if self.listed:
+            originals, gaps, self.places = _grouped(images, mask)
+        else:
+            originals, gaps = [np.asarray(images)], [_gaps(images, mask)]
+        self.shapes = [original.shape for original in originals]
+        shapes = [stack_shape(shape, not self.listed and is_single(shape)) for shape in self.shapes]
+        if not self.listed:
+            self.places = [np.arange(shapes[0][0])]
+        self.arrays = list(map(np.ndarray.reshape, originals, shapes))
+        self.gaps: list[Mask] = list(map(np.ndarray.reshape, gaps, shapes))
+        self.n_channels = shapes[0][3]
+        if any(shape[3] != self.n_channels for shape in shapes):
+            raise ReknitError(
+                "The images differ in their number of channels. Keep grey and colour images apart."
+            )
+
+    def as_given(self, arrays: Sequence[NDArray[Any]]) -> Images:
+        """Arrays shaped like `self.arrays`, in the caller's container and shape."""
+        groups = list(map(np.ndarray.reshape, arrays, self.shapes))
+        if not self.listed:
+            return groups[0]
+        by_place = {
+            place: image
+            for places, group in zip(self.places, groups, strict=True)
+            for place, image in zip(places, group, strict=True)
+        }
+        return [by_place[place] for place in sorted(by_place)]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Each channel's lowest and highest value in training."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, given: Given) -> Self:
+        ends = np.array(
+            [
+                [_ends(array[..., c][~gaps[..., c]]) for c in range(given.n_channels)]
+                for array, gaps in zip(given.arrays, given.gaps, strict=True)
+            ]
+        )
+        low, high = ends[..., 0].min(0), ends[..., 1].max(0)
+        if np.isinf(low).any():
+            raise ReknitError(
+                "There is no observed pixel to learn from, in one channel at least. A mask must be "
+                "True where a pixel is missing."
+            )
+        return cls(low, high)
+
+    @property
+    def span(self) -> Floats:
+        return np.where(self.high > self.low, self.high - self.low, 1.0)
+
+    def encode(self, array: NDArray[Any], gaps: Mask) -> Stack:
+        stack = np.subtract(array, self.low, out=np.empty(array.shape, np.float32))
+        stack /= self.span
+        stack[gaps] = np.nan
+        return stack
+
+    def check(self, array: NDArray[Any], gaps: Mask) -> None:
+        """Refuse images in other units than training's, such as 0 to 1 for 0 to 255."""
+        low, high = _ends(array[~gaps])
+        width = self.high.max() - self.low.min()
+        beyond = max(high - self.high.max(), self.low.min() - low) > FARTHEST_OUTSIDE * width > 0
+        fractions = 0 <= low < high <= 1 and array.dtype.kind == "f" and width > FARTHEST_OUTSIDE
+        shallower = array.dtype.kind in "iu" and self.high.max() > np.iinfo(array.dtype).max
+        if beyond or shallower or (fractions and (array[~gaps] % 1).any()):
+            raise ReknitError(
+                "These images' values are on another scale than those that the model learnt. Give "
+                "them the units and bit depth of the training images, or fit on images like these."
+            )
+
+    def insert(self, stack: Stack, array: NDArray[Any], gaps: Mask) -> NDArray[Any]:
+        """`array` with its gaps from `stack`, kept within what training or the image has shown."""
+        known = np.where(gaps, self.low, array)
+        low = np.minimum(known.min((1, 2), keepdims=True), self.low)
+        high = np.maximum(known.max((1, 2), keepdims=True), self.high)
+        fills = (stack * self.span + self.low).clip(low, high)
+        if array.dtype.kind != "f":
+            fills = np.rint(fills).clip(*_limits(array.dtype))
+        return np.where(gaps, fills.astype(array.dtype), array)
+
+
+def _ends(values: NDArray[Any]) -> tuple[float, float]:
+    return (float(values.min()), float(values.max())) if values.size else (np.inf, -np.inf)
+
+
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def _gaps(images: Images, mask: Images | None, single: bool = False) -> Mask:
+    """Where `images` hold NaN, or are masked by NumPy or by `mask`."""
+    array = np.asarray(images)
+    if array.dtype.kind not in "biuf":
+        raise ReknitError(f"Images must be arrays of real numbers, but these hold {array.dtype}.")
+    gaps = np.isnan(array) | np.ma.getmask(images)
+    if mask is not None:
+        shape = stack_shape(array.shape, single or is_single(array.shape))
+        gaps |= _spread(np.asarray(mask), array.shape, shape).reshape(array.shape)
+    if (np.isinf(array) & ~gaps).any():
+        raise ReknitError("The images hold infinite values. Set them to NaN to have them filled.")
+    return gaps
+
+
+def _spread(mask: NDArray[Any], given: tuple[int, ...], shape: tuple[int, ...]) -> Mask:
+    """A mask of each value, of each pixel, or for all images alike, as one of each value."""
+    n, height, width, n_channels = shape
+    if mask.dtype != bool and not (
+        mask.dtype.kind in "iuf" and (np.isin(mask, (0, 1)).all() or np.isin(mask, (0, 255)).all())
+    ):
+        raise ReknitError("A mask must hold True where a pixel is missing, and False elsewhere.")
+    if mask.shape == given:
+        return mask.astype(bool)
+    if mask.shape in {shape[:3], (*shape[:3], 1), (height, width), (1, height, width)}:
+        return np.broadcast_to(mask.astype(bool).reshape(-1, height, width, 1), shape)
+    raise ReknitError(
+        f"The mask has the shape {mask.shape}, which does not fit {n} image(s) of {height} x "
+        f"{width} pixels and {n_channels} channel(s). Give it the images' shape, or "
+        f"({height}, {width}) for one mask for all."
+    )
+
+
+def _grouped(
+    images: Sequence[Any], masks: Images | None
+) -> tuple[list[NDArray[Any]], list[Mask], list[Ints]]:
+    if masks is None or (isinstance(masks, np.ndarray) and masks.ndim == 2):
+        masks = [masks] * len(images)
+    if len(masks) != len(images):
+        raise ReknitError(f"There are {len(images)} images but {len(masks)} masks. Give one each.")
+    alike: dict[object, list[int]] = {}
+    for place, image in enumerate(map(np.asarray, images)):
+        alike.setdefault((image.shape, image.dtype), []).append(place)
+    places = list(map(np.array, alike.values()))
+    return (
+        [np.stack([np.asarray(images[place]) for place in group]) for group in places],
+        [
+            np.stack([_gaps(images[place], masks[place], True) for place in group])
+            for group in places
+        ],
+        places,
+    )

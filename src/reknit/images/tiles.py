@@ -1,0 +1,78 @@
+"""Cut images into tiles, and blend the results for overlapping tiles so that no seam shows."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from reknit.arrays import Ints, Mask
+from reknit.images.masks import Size
+from reknit.images.stacks import Stack
+
+VALUES_PER_BATCH = 2**17
+
+
+def one_size(stacks: Sequence[Stack]) -> Size | None:
+    """The height and width of the images, if they all share one."""
+    return (stacks[0].shape[1], stacks[0].shape[2]) if len(stacks) == 1 else None
+
+
+def fitting_tile(stacks: Sequence[Stack], side: int) -> Size:
+    """The largest tile, up to `side` pixels each way, that every image holds."""
+    height, width = np.min([stack.shape[1:3] for stack in stacks], 0).clip(max=side).tolist()
+    return height, width
+
+
+def windows(images: Stack, tile: Size, writeable: bool = False) -> Stack:
+    """A view of every tile: (n, top, left, height, width, channels)."""
+    return np.moveaxis(sliding_window_view(images, tile, (1, 2), writeable=writeable), 3, 5)
+
+
+def random_tiles(stacks: Sequence[Stack], tile: Size, n: int, rng: np.random.Generator) -> Stack:
+    """`n` tiles, drawn with replacement from all places."""
+    views = [windows(stack, tile) for stack in stacks]
+    places = np.array([np.prod(view.shape[:3]) for view in views])
+    counts = rng.multinomial(n, places / places.sum())
+    return np.concatenate(
+        [
+            view[tuple(rng.integers(view.shape[:3], size=(count, 3)).T)]
+            for view, count in zip(views, counts, strict=True)
+            if count
+        ]
+    )
+
+
+def by_tiles(
+    predict: Callable[[Stack], Stack], images: Stack, wanted: Mask, tile: Size, overlap: float
+) -> Stack:
+    """Apply `predict` to each tile with a `wanted` pixel, of which there must be one.
+
+    A tile's weight falls to nothing at its edge, where it knows least.
+    """
+    n, height, width, _ = images.shape
+    if height < tile[0] or width < tile[1]:
+        padding = ((0, 0), (0, max(tile[0] - height, 0)), (0, max(tile[1] - width, 0)), (0, 0))
+        grown = np.pad(images, padding, mode="symmetric"), np.pad(wanted, padding)
+        return by_tiles(predict, *grown, tile, overlap)[:, :height, :width]
+    tops, lefts = _starts(height, tile[0], overlap), _starts(width, tile[1], overlap)
+    places = np.stack(np.meshgrid(np.arange(n), tops, lefts, indexing="ij"), -1).reshape(-1, 3)
+    needed = sliding_window_view(wanted.any(3), tile, (1, 2))[tuple(places.T)].any((1, 2))
+    places, view = places[needed], windows(images, tile)
+    tent = np.outer(*(np.bartlett(side + 2)[1:-1] for side in tile))[..., None].astype(np.float32)
+    total, weight = None, np.zeros((n, height, width, 1), np.float32)
+    step = max(1, VALUES_PER_BATCH // tent.size)
+    for batch in np.split(places, range(step, len(places), step)):
+        results = predict(view[tuple(batch.T)]) * tent
+        if total is None:
+            total = np.zeros((n, height, width, results.shape[3]), np.float32)
+        for (image, top, left), result in zip(batch, results, strict=True):
+            place = np.s_[image, top : top + tile[0], left : left + tile[1]]
+            total[place] += result
+            weight[place] += tent
+    assert total is not None
+    return np.divide(total, weight, out=total, where=weight > 0)
+
+
+def _starts(length: int, side: int, overlap: float) -> Ints:
+    stride = max(1, round(side * (1 - overlap)))
+    return np.append(np.arange(0, length - side, stride), length - side)

@@ -1,0 +1,104 @@
+"""Intervals and draws, from the network's predicted scale and its misses on held-out pixels."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage, special
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.images.stacks import Stack
+from reknit.images.stages import WIDEST_SPACING, lattice_levels
+from reknit.images.trials import Trial
+
+Predict = Callable[[Stack], tuple[Stack, Stack]]
+
+# Quantiles are kept at even steps of -log(1 - level), where a Laplace's lie on a straight line.
+KNOTS = np.linspace(0, 7, 71)
+FEWEST_MISSES = 30
+DISTANCES = np.array([4, 8, 16, 32, 64, 128])
+SEEN_DEPTH = (6, 16)  # between these depths in a hole, the network's experience runs out
+
+
+@dataclass(frozen=True)
+class Misses:
+    quantiles: Floats  # of a miss's size in units of its predicted scale, at KNOTS
+    mixing: Floats  # (channels, channels): makes the channels of one pixel miss together
+    drift: Floats  # (DISTANCES, channels): the mean difference between pixels that far apart
+
+    @classmethod
+    def measure(
+        cls, trials: Iterable[Trial], predict: Predict, stacks: Sequence[Stack], seed: int
+    ) -> Self:
+        n_channels = stacks[0].shape[3]
+        parts = [np.empty((0, n_channels))]
+        for trial in trials:
+            mean, scale = predict(trial.damaged)
+            # A pixel at an end of the range is met by any interval that reaches past that end.
+            misses = np.where(trial.truth == mean.clip(0, 1), 0, trial.truth - mean)
+            parts.append((misses / scale.clip(min=1e-12))[trial.hidden.all(3)])
+        ratios, drift = np.concatenate(parts), _drift(stacks, np.random.default_rng(seed))
+        if len(ratios) < FEWEST_MISSES:
+            return cls(KNOTS, np.eye(n_channels), drift)
+        quantiles = np.quantile(np.abs(ratios), -np.expm1(-KNOTS))
+        ratios = ratios.clip(-3, 3)
+        scatter = ratios.T @ ratios / len(ratios) + 1e-4 * np.eye(n_channels)
+        root = np.linalg.cholesky(scatter)
+        return cls(quantiles, root / np.linalg.norm(root, axis=1, keepdims=True), drift)
+
+    def reach(self, level: Floats | float) -> Floats:
+        """The multiple of its scale that a miss stays within, with this probability."""
+        depth = -np.log1p(-np.minimum(level, 1 - 1e-12))
+        return np.interp(depth, KNOTS, self.quantiles) * np.maximum(depth / KNOTS[-1], 1)
+
+    def widen_deep(self, scale: Stack, gaps: Mask) -> Stack:
+        """Deep in a hole a tile shows nothing, and a fill misses as distant pixels differ."""
+        depths = _depths(np.all(gaps, 3))
+        deep = depths > SEEN_DEPTH[0]
+        drift = np.stack([np.interp(depths[deep], DISTANCES, own) for own in self.drift.T], 1)
+        floor = drift * np.interp(depths[deep], SEEN_DEPTH, (0, 1))[:, None]
+        scale[deep] = np.maximum(scale[deep], floor)
+        return scale
+
+    def draw(self, images: Stack, predict: Predict, key: list[int], places: Ints) -> Stack:
+        """Draw the gaps stage by stage, each given those before. `places` number the images."""
+        rngs = [np.random.default_rng([*key, place]) for place in places]
+        shifts = np.array([rng.integers(WIDEST_SPACING, size=2) for rng in rngs])
+        normal = np.array([rng.standard_normal(images.shape[1:]) for rng in rngs]) @ self.mixing.T
+        noise = np.sign(normal) * self.reach(special.erf(np.abs(normal) / np.sqrt(2)))
+        drawn, gaps = images.copy(), np.isnan(images)
+        # Near known pixels the lattice need not start coarse, which saves stages.
+        highest = 2 * np.log2(2 * _depths(np.any(gaps, 3)).clip(min=1)).astype(int) + 1
+        levels = np.minimum(lattice_levels(images.shape[1:3], shifts), highest)
+        low = np.fmin.reduce(images, (1, 2), keepdims=True, initial=0)
+        high = np.fmax.reduce(images, (1, 2), keepdims=True, initial=1)
+        for level in np.unique(levels[gaps.any(3)])[::-1]:
+            now = gaps & (levels == level)[..., None]
+            busy = now.any((1, 2, 3))
+            mean, scale = predict(drawn[busy])
+            drawn[now] = (mean + scale * noise[busy]).clip(low[busy], high[busy])[now[busy]]
+        return drawn
+
+
+def _depths(gaps: Mask) -> Floats:
+    """For (n, height, width) gaps, each pixel's distance from the nearest known one."""
+    return np.array(
+        [
+            np.full(own.shape, max(own.shape)) if own.all() else ndimage.distance_transform_edt(own)
+            for own in gaps
+        ]
+    )
+
+
+def _drift(stacks: Sequence[Stack], rng: np.random.Generator, n: int = 50_000) -> Floats:
+    sums = np.zeros((2, len(DISTANCES), stacks[0].shape[3]))
+    for stack in stacks:
+        image, *here = rng.integers(stack.shape[:3], size=(n // len(stacks) + 1, 3)).T
+        angle = rng.uniform(0, 2 * np.pi, len(image))
+        for index, distance in enumerate(DISTANCES):
+            there = np.rint(here + distance * np.array([np.sin(angle), np.cos(angle)])).astype(int)
+            there = there.clip(0, np.array(stack.shape[1:3])[:, None] - 1)
+            differences = np.abs(stack[image, *here] - stack[image, *there])
+            sums[:, index] += np.nansum(differences, 0), (~np.isnan(differences)).sum(0)
+    return sums[0] / sums[1].clip(min=1)

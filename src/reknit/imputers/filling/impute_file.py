@@ -1,0 +1,140 @@
+"""One run from a file with gaps to its outputs. Whatever can be refused is, before training."""
+
+import json
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from reknit.errors import ReknitError
+from reknit.files import formats
+from reknit.imputers.filling import scheduler as cluster
+from reknit.imputers.filling.batches import Job, fill_file, run_here
+from reknit.imputers.filling.counts import Counts
+from reknit.imputers.filling.stacking import as_block
+from reknit.imputers.filling.stream import Stream
+from reknit.imputers.imputer import Imputer
+from reknit.imputers.loading import load
+from reknit.imputers.methods import make_method
+from reknit.imputers.sampling import Deltas, Shifts
+from reknit.settings import check_level, resolve_seed
+from reknit.table.frames import as_frame
+from reknit.table.plan import Plan, find_structure
+from reknit.table.schema import Schema, as_schema
+from reknit.table.stack import names_for
+
+IMPUTATIONS_PER_USUAL_BATCH = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `reknit impute`. None stands for one that was not given."""
+
+    output: Path
+    cells: Path
+    schema: Schema | None
+    method: str | None
+    seed: int | None
+    device: str
+    model: Path | None
+    save_model: Path | None
+    level: float
+    m: int | None
+    delta: Deltas
+    batch_rows: int | None
+    scheduler: str | None
+
+
+class Done(NamedTuple):
+    imputer: Imputer
+    sample: pd.DataFrame  # the whole table, unless it is large
+    counts: Counts
+
+
+def impute_file(stream: Stream, request: Request) -> Done:
+    imputer = _saved(request) or Imputer(
+        request.method or "auto",
+        request.schema,
+        device=request.device,
+        random_state=request.seed or 0,
+    )
+    _check_request(request, imputer)
+    _check_output(stream, request)
+    schema = as_schema(imputer.schema)
+    with (
+        cluster.connected(request.scheduler) if request.scheduler else nullcontext(run_here) as run
+    ):
+        sample = as_frame(stream.sample(resolve_seed(imputer.random_state), schema))
+        if request.model:
+            imputer.plan_.encode(sample.iloc[:0])  # refuses other columns than the model's
+            ends = _batch_ends(stream, request, imputer.plan_.structure.batch_key)
+        else:
+            if request.delta:
+                Shifts.read(Plan.infer(sample, schema), request.delta)
+            ends = _batch_ends(stream, request, find_structure(sample, schema).batch_key)
+            imputer.fit(sample).assessments()
+        if request.save_model:
+            imputer.save(request.save_model)
+        job = Job(imputer, request.output, request.level, request.m, request.delta)
+        return Done(imputer, sample, fill_file(job, stream, ends, request.cells, run))
+
+
+def _saved(request: Request) -> Imputer | None:
+    if request.model is None:
+        return None
+    imputer = load(request.model)
+    if not isinstance(imputer, Imputer):
+        raise ReknitError(f"{request.model} is a model of images. Use `reknit images`.")
+    settings = {
+        "--method": (request.method, imputer.method),
+        "--seed": (request.seed, imputer.seed_),
+        "--schema or --fill-anyway": (
+            request.schema and json.loads(json.dumps(request.schema.to_dict())),
+            json.loads(json.dumps(as_schema(imputer.schema).to_dict())),
+        ),
+    }
+    for option, (given, fitted) in settings.items():
+        if given is not None and given != fitted:
+            raise ReknitError(
+                f"{request.model} was fitted with another {option}. Leave that option out, or fit "
+                "again without --model."
+            )
+    return imputer
+
+
+def _check_request(request: Request, imputer: Imputer) -> None:
+    method = make_method(imputer.method)
+    check_level(request.level)
+    if request.batch_rows is not None and request.batch_rows < 1:
+        raise ReknitError("--batch-rows must be 1 or more.")
+    if request.save_model and not method.can_save:
+        method.state()  # says why not
+    if request.m is not None:
+        method.check_draws(request.m)
+    elif request.delta:
+        raise ReknitError("--delta shifts drawn values. Add --imputations 20.")
+
+
+def _check_output(stream: Stream, request: Request) -> None:
+    n_rows = stream.n_rows * ((request.m or 0) + 1)
+    if not stream.n_rows:
+        raise ReknitError("The table has column names but no rows of data. Give it some.")
+    table = stream.first_rows
+    if request.m is not None:
+        table = as_block(table, 0, names_for(request.output))
+    if not formats.takes_batches(request.output):
+        formats.check_writable(table, request.output, n_rows)
+        for batch in stream.batches(stream.ends(None)) if stream.is_sampled else ():
+            formats.check_writable(batch, request.output)
+
+
+def _batch_ends(stream: Stream, request: Request, group: str | None) -> list[int]:
+    """Formats that are read or written whole make one batch."""
+    if not (stream.file.streams and formats.takes_batches(request.output)):
+        return [stream.n_rows]
+    usual = cluster.BATCH_CELLS // stream.file.n_columns if request.scheduler else stream.usual_rows
+    # A batch's imputations are in memory together.
+    usual //= max((request.m or 1) // IMPUTATIONS_PER_USUAL_BATCH, 1)
+    return stream.ends(group, request.batch_rows or max(usual, 1))

@@ -1,0 +1,112 @@
+"""What one column could hold given the others, under one draw of a model's parameters."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+
+from reknit.arrays import Floats, Ints
+from reknit.imputers.methods.parts.chain import Examples
+from reknit.imputers.methods.parts.features import MOST_CLASSES
+from reknit.imputers.methods.parts.regressions import (
+    MOST_PREDICTORS,
+    LinearModel,
+    ProportionalOdds,
+    fit_logistic,
+    fit_proportional_odds,
+)
+from reknit.table.column import Column
+
+N_DONORS = 5
+ROWS_PER_PREDICTOR = 3
+RIDGE = 0.01
+
+
+class Donors(NamedTuple):
+    """Predictive mean matching: a gap takes the value of a row with nearly the same prediction."""
+
+    predictors: Ints
+    weights: Floats  # drawn, for gaps; donors are placed by the best fit
+    bias: float
+    predictions: Floats  # rising
+    values: Floats
+
+    def pick(self, matrix: Floats, shares: Floats, count: int = N_DONORS) -> Floats:
+        """For each of (n_rows, n) `shares`, the value that far along the row's nearest donors."""
+        targets = matrix[:, self.predictors] @ self.weights + self.bias
+        count, predictions = min(count, len(self.values)), self.predictions
+
+        def nearest_run(length: int) -> Ints:
+            return np.searchsorted((predictions[:-length] + predictions[length:]) / 2, targets)
+
+        # Where more donors than `count` tie, as with labels for predictors, all of them take part.
+        closest = predictions[nearest_run(1)]
+        first = np.searchsorted(predictions, closest, "left")
+        n_tied = np.searchsorted(predictions, closest, "right") - first
+        first = np.where(n_tied > count, first, nearest_run(count))
+        steps = (shares * np.maximum(n_tied, count)[:, None]).astype(int)
+        return self.values[first[:, None] + steps]
+
+    def draw(self, matrix: Floats, uniform: Floats, log_odds: Floats | None = None) -> Floats:
+        return self.pick(matrix, uniform[:, None])[:, 0]
+
+
+class Levels(NamedTuple):
+    """Chances of a column's levels. Those too rare to be modelled keep their frequency."""
+
+    model: LinearModel | ProportionalOdds
+    classes: Floats
+    frequencies: Floats
+
+    def chances(self, matrix: Floats) -> Floats:
+        modelled = np.isin(self.classes, self.model.classes)
+        chances = np.tile(self.frequencies, (len(matrix), 1))
+        chances[:, modelled] = self.model.chances(matrix) * self.frequencies[modelled].sum()
+        return chances
+
+    def draw(self, matrix: Floats, uniform: Floats, log_odds: Floats | None = None) -> Floats:
+        chances = self.chances(matrix)
+        if log_odds is not None:
+            shifts = log_odds[self.classes.astype(int)]
+            chances = (chances + 1e-300) * np.exp(shifts - shifts.max())
+        return self.quantile(chances, uniform)
+
+    def quantile(self, chances: Floats, share: Floats | float) -> Floats:
+        below = chances.cumsum(1)
+        return self.classes[(below[:, :-1] < (share * below[:, -1])[:, None]).sum(1)]
+
+
+def draw_conditional(
+    column: Column, examples: Examples, rng: np.random.Generator
+) -> Donors | Levels:
+    """Proportional odds for grades, logistic for other labels, and donors for numbers."""
+    n_rows = len(examples.targets)
+    examples = examples.strongest(min(MOST_PREDICTORS, n_rows // ROWS_PER_PREDICTOR))
+    if column.support is None:
+        return _draw_donors(examples, rng)
+    classes, counts = np.unique(examples.targets, return_counts=True)
+    model: LinearModel | ProportionalOdds
+    if column.kind == "ordinal" and 2 < len(classes) <= MOST_CLASSES:
+        model = fit_proportional_odds(examples, rng.exponential(size=n_rows))
+    elif column.is_label:
+        model = fit_logistic(examples, rng)
+    else:
+        return _draw_donors(examples, rng)
+    return Levels(model, classes, counts / n_rows)
+
+
+def _draw_donors(examples: Examples, rng: np.random.Generator) -> Donors:
+    inputs, targets, predictors, _ = examples
+    centre, mean = inputs.mean(0), targets.mean()
+    inputs = inputs - centre
+    root = cholesky(inputs.T @ inputs + RIDGE * np.eye(len(predictors)))
+    slopes = cho_solve((root, False), inputs.T @ (targets - mean))
+    # Rounding merges predictions of equal rows, which a matrix product can leave an ulp apart.
+    grain = 1e-10 * (targets.std() or 1)
+    predictions = np.round(inputs @ slopes / grain) * grain + mean
+    freedom = max(len(targets) - len(predictors) - 1, 1)
+    sigma = np.sqrt(np.sum((targets - predictions) ** 2) / rng.chisquare(freedom))
+    drawn = slopes + sigma * solve_triangular(root, rng.normal(size=len(slopes)))
+    bias = mean + sigma * rng.normal() / np.sqrt(len(targets)) - centre @ drawn
+    order = np.lexsort((rng.random(len(targets)), predictions))
+    return Donors(predictors, drawn, bias, predictions[order], targets[order])

@@ -1,1 +1,0 @@
-"""PyTorch only: tensors in, tensors out."""

@@ -1,0 +1,64 @@
+"""What a method is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.table.column import Column
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Columns that repeat over related positions. Each fills one slot of one position."""
+
+    columns: Ints  # (n_positions, n_slots): the column in each slot, or -1
+    neighbours: Ints  # (n_positions, n_relations): the related position, or -1
+    sorts: Ints  # (n_positions,): positions of one sort resemble each other
+    measures: Ints  # (n_slots,): slots of one measure share a scale
+    parts: Ints  # (n_slots,): slots of one part are examined together
+
+    def renumbered(self, new_positions: Ints) -> "Repeats":
+        """The same structure after column c has moved to `new_positions[c]`."""
+        return replace(self, columns=np.append(new_positions, -1)[self.columns])
+
+
+@dataclass(frozen=True)
+class Task:
+    """The table that a method works on."""
+
+    columns: Sequence[Column]
+    seed: int
+    device: str = "cpu"
+    repeats: Repeats | None = None
+
+
+class Summary(NamedTuple):
+    """Each shaped like the codes."""
+
+    guess: Floats
+    probability: Floats  # of the guess, in label columns
+    low: Floats  # in ordered columns
+    high: Floats
+
+
+class HeldOut(NamedTuple):
+    """One column's known cells that were hidden from the fit, with what was predicted for them."""
+
+    truth: Floats
+    guess: Floats
+    low: Floats  # of the 90% interval; NaN where there is none
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One request for values drawn at random."""
+
+    number: int  # which completed table: it selects the draw of the model's own parameters
+    wanted: Mask  # the gaps to draw; the others stay unknown
+    uniform: Floats  # one number in (0, 1) per cell, fixed by the cell's place in the whole table
+    stage: Ints  # per column: one with a higher stage depends on lower ones, and is drawn later
+    log_odds: Mapping[int, Floats] = field(default_factory=dict)  # by column, a shift per level
