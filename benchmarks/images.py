@@ -20,8 +20,7 @@ from reknit import scoring
 from reknit.amputation import MECHANISMS
 from reknit.arrays import Mask
 from reknit.images.masks import ampute_images
-from reknit.studies.images.fashion import Dataset, load_dataset
-from reknit.studies.images.protocol import Protocol
+from reknit.studies.images.fashion import Dataset, Protocol, load_dataset
 
 N_TEST = 2000
 N_TIMED_KNN = 20  # of each mask

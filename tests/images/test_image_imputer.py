@@ -248,7 +248,7 @@ def test_images_on_a_smaller_scale_than_the_models_are_refused(convert):
 def test_bad_settings_are_refused(digits):
     with pytest.raises(ReknitError, match="Did you mean 'generation'"):
         ImageImputer("generaton").fit(digits)
-    with pytest.raises(ReknitError, match="no observed pixel"):
+    with pytest.raises(ReknitError, match="no recorded pixel"):
         ImageImputer().fit(digits, mask=np.ones((8, 8), bool))
     with pytest.raises(ReknitError, match="by name"):
         ImageImputer().fit(digits, digits > 8)

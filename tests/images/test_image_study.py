@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
-from sklearn.neighbors import KNeighborsClassifier
 
 from reknit.images.files.formats import write_idx
 from reknit.studies.images import fashion
@@ -15,13 +14,6 @@ def data(tmp_path):
     for name, part in zip(fashion.NAMES, parts, strict=True):
         write_idx(tmp_path / f"{name}.gz", part.astype(np.uint8))
     return tmp_path
-
-
-def test_the_classifier_agrees_with_scikit_learn(data):
-    dataset = fashion.load_dataset(data)
-    test = dataset.test + np.random.default_rng(0).random(dataset.test.shape, np.float32) / 2
-    peer = KNeighborsClassifier(5).fit(dataset.train.reshape(-1, 64), dataset.train_labels)
-    np.testing.assert_array_equal(dataset.classify(test), peer.predict(test.reshape(-1, 64)))
 
 
 def test_the_study_runs_all_four_experiments(run, data):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reknit import progress
+from reknit.atomic import staged
 from reknit.cli.common import Seed, check_outputs, say, show_table
 from reknit.errors import ReknitError, listing
 
@@ -112,7 +113,7 @@ def fill(
 ) -> None:
     """Fill missing pixels. OUT-masks records which were filled."""
     from reknit.images.files.collection import beside, read_images
-    from reknit.images.sheet import save_sheet
+    from reknit.images.sheet import draw_sheet
     from reknit.settings import check_imputations
 
     check_imputations(imputations or 1)
@@ -145,7 +146,8 @@ def fill(
     results = [filled, *(interval if ends else []), *drawn]
     collection.write(dict(zip(outputs, results, strict=True)), record, gaps)
     if sheet:
-        save_sheet(sheet, gaps, filled, truth, interval)
+        with staged(sheet) as (draft,):
+            draw_sheet(gaps, {"Reconstructed": filled}, truth, interval).savefig(draft)
     say(f"Filled {sum(int(mask.any(2).sum()) for mask in gaps):,} pixels.")
     if truth:
         say(f"RMSE on them, against {original}: {collection.error(filled, truth):.4g}")

@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,17 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 from reknit import progress
 from reknit.arrays import Ints
 from reknit.engine.hardware import choose_device
-from reknit.engine.training import History
 from reknit.errors import ReknitError
 from reknit.files.model_file import write_model
-from reknit.images import quality
+from reknit.images.albums import Album, Given, Images, Scale
 from reknit.images.methods import make_method
 from reknit.images.methods.auto import Auto
-from reknit.images.methods.base import ImageMethod, ImageTask
-from reknit.images.stacks import Given, Images, Scale, Stack
+from reknit.images.methods.base import ImageTask
+from reknit.images.model_layout import SavedImages, from_state, to_state
+from reknit.images.quality import MEASURES, Quality, measure
 from reknit.settings import check_imputations, check_level, resolve_seed
 
 VALUES_PER_BATCH = 2**20
+
+Unmeasured = tuple[Sequence[Album], ImageTask] | None
 
 
 class ImageImputer(BaseEstimator):
@@ -93,20 +95,17 @@ class ImageImputer(BaseEstimator):
             raise ReknitError("Give a mask by name, as in fit(images, mask=missing).")
         given = Given(X, mask)
         scale = Scale.of(given)
-        stacks = list(map(scale.encode, given.arrays, given.gaps))
+        albums = list(map(scale.encode, given.arrays, given.gaps))
         damaged = None
         if damage is not None:
-            if self.method != "generation" or len(stacks) > 1:
+            if self.method != "generation" or len(albums) > 1:
                 raise ReknitError("damage= needs the method 'generation', and images of one size.")
-            damaged = np.where(Given(X, damage).gaps[0], np.nan, stacks[0])
+            damaged = np.where(Given(X, damage).gaps[0], np.nan, albums[0])
         task = ImageTask(resolve_seed(self.random_state), device, self.steps, damaged)
-        method.fit(stacks, task)
-        self._start(method, scale, task.seed)
+        method.fit(albums, task)
+        saved = SavedImages(self.method, method, scale, task.seed, self.steps, {})
         # Measuring a baseline takes a second fit, so it waits until someone asks.
-        self._unmeasured: tuple[Sequence[Stack], ImageTask] | None = (
-            stacks,
-            replace(task, damaged=None),
-        )
+        self._adopt(saved, (albums, replace(task, damaged=None)))
         if self.gives_uncertainty:
             self._measured()
         return self
@@ -131,7 +130,7 @@ class ImageImputer(BaseEstimator):
         given, method = self._given(images, mask), self._uncertain("intervals")
         reach = float(method.misses.reach(check_level(level)))
 
-        def summarise(batch: Stack, places: Ints) -> list[Stack]:
+        def summarise(batch: Album, places: Ints) -> list[Album]:
             mean, scale = method.predict(batch)
             return [mean, mean - reach * scale, mean + reach * scale]
 
@@ -150,7 +149,7 @@ class ImageImputer(BaseEstimator):
         check_imputations(m)
         for number in range(m):
 
-            def draw(batch: Stack, places: Ints, number: int = number) -> list[Stack]:
+            def draw(batch: Album, places: Ints, number: int = number) -> list[Album]:
                 return [method.misses.draw(batch, method.predict, [self.seed_, number], places)]
 
             yield self._complete(given, draw)[0]
@@ -158,7 +157,8 @@ class ImageImputer(BaseEstimator):
     @property
     def quality_(self) -> pd.DataFrame:
         check_is_fitted(self)
-        return quality.as_table(self._measured())
+        rows = self._measured()
+        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="damage"), MEASURES)
 
     @property
     def gives_uncertainty(self) -> bool:
@@ -167,49 +167,36 @@ class ImageImputer(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `reknit.load` opens. It holds no image."""
         check_is_fitted(self)
-        state = {
-            "method": self._name,
-            "fitted": self.method_.state(),
-            "size": self.size_,
-            "scale": vars(self._scale),
-            "seed": self.seed_,
-            "steps": self.steps,
-            "quality": self._measured(),
-            "history": self.history_ and asdict(self.history_),
-        }
-        write_model(path, "images", state)
+        saved = self._saved._replace(steps=self.steps, quality=self._measured())
+        write_model(path, "images", to_state(saved))
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `save` wrote."""
-        imputer = cls(state["method"], "auto", state["seed"], state["steps"])
-        method = make_method(state["method"])
-        method.size = state["size"] and tuple(state["size"])
-        method.history = state["history"] and History(**state["history"])
-        method.restore(state["fitted"])
-        imputer._start(method, Scale(**state["scale"]), state["seed"])
-        imputer._quality, imputer._unmeasured = state["quality"], None
-        return imputer
+        saved = from_state(state)
+        return cls(saved.name, "auto", saved.seed, saved.steps)._adopt(saved)
 
     def check(self, images: Images, mask: Images | None = None) -> None:
         """Raise the error that filling these images would, if any."""
         self._given(images, mask)
 
-    def _start(self, method: ImageMethod, scale: Scale, seed: int) -> None:
-        self.method_, self._name, self._scale, self.seed_ = method, self.method, scale, seed
-        self.size_, self.n_channels_, self.history_ = method.size, len(scale.low), method.history
+    def _adopt(self, saved: SavedImages, unmeasured: Unmeasured = None) -> Self:
+        self._saved, self._unmeasured, method = saved, unmeasured, saved.method
+        self.method_, self._scale, self.seed_ = method, saved.scale, saved.seed
+        self.size_, self.history_ = method.size, method.history
+        self.n_channels_ = len(saved.scale.low)
+        return self
 
-    def _measured(self) -> quality.Quality:
+    def _measured(self) -> Quality:
         if self._unmeasured is not None:
-            self._quality = quality.measure(self.method_, *self._unmeasured, self._scale.span)
+            self._saved.quality.update(measure(self.method_, *self._unmeasured, self._scale.span))
             self._unmeasured = None
-        return self._quality
+        return self._saved.quality
 
     def _uncertain(self, what: str) -> Auto:
         if not isinstance(self.method_, Auto):
-            raise ReknitError(
-                f"The method {self._name!r} gives best guesses only, and no {what}. Use 'auto'."
-            )
+            name = self._saved.name
+            raise ReknitError(f"{name!r} gives best guesses only, and no {what}. Use 'auto'.")
         return self.method_
 
     def _given(self, images: Images, mask: Images | None) -> Given:
@@ -231,7 +218,7 @@ class ImageImputer(BaseEstimator):
         return given
 
     def _complete(
-        self, given: Given, propose: Callable[[Stack, Ints], list[Stack]], n_results: int = 1
+        self, given: Given, propose: Callable[[Album, Ints], list[Album]], n_results: int = 1
     ) -> list[Images]:
         """Put each of the arrays from `propose` in the gaps of its own copy of the images."""
         copies = [[array.copy() for array in given.arrays] for _ in range(n_results)]

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reknit.amputation.choice import choose_cells
-from reknit.arrays import Floats, Mask
+from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError, nearest
 
 Size = tuple[int, int]
+
+WIDEST_SPACING = 128
 
 
 def scattered(rng: np.random.Generator, size: Size, rates: Floats) -> Mask:
@@ -18,7 +20,7 @@ def scattered(rng: np.random.Generator, size: Size, rates: Floats) -> Mask:
     return rng.random((len(rates), *size), dtype=np.float32) < rates[:, None, None]
 
 
-def block(
+def rectangle(
     rng: np.random.Generator, size: Size, rates: Floats, stretch: Floats | float = 1.0
 ) -> Mask:
     """One rectangle at a random place. A `stretch` above 1 makes it tall and narrow."""
@@ -41,7 +43,7 @@ def stripes(rng: np.random.Generator, size: Size, rates: Floats) -> Mask:
 
 PATTERNS: dict[str, Callable[[np.random.Generator, Size, Floats], Mask]] = {
     "scattered": scattered,
-    "block": block,
+    "block": rectangle,
     "stripes": stripes,
 }
 
@@ -87,3 +89,16 @@ def ampute_each(
         ampute_images(image[None], pattern, rate, mechanism, seed + (number << 32))[0]
         for number, image in enumerate(images)
     ]
+
+
+def lattice_levels(size: Size, shifts: Ints) -> Ints:
+    """The order of drawing, highest first, as (n, height, width) levels for (n, 2) shifts.
+
+    The pixels of level k and above lie 2 ** (k / 2) apart: on a square lattice for even k, and
+    on a diagonal one for odd k.
+    """
+    # How often 2 divides each row's and column's number, up to the widest spacing.
+    numbers = (np.arange(max(size)) + shifts[:, :, None]) | WIDEST_SPACING
+    twos = np.log2(numbers & -numbers).astype(np.int64)
+    rows, columns = twos[:, 0, : size[0], None], twos[:, 1, None, : size[1]]
+    return 2 * np.minimum(rows, columns) + (rows == columns)

@@ -1,7 +1,7 @@
 """A mask-aware convolutional denoising autoencoder that corrects a first guess.
 
 Images are (n, channels, height, width). It works at half and a quarter of their resolution, with
-neighbouring pixels stacked as channels: on a CPU, few wide convolutions are far cheaper than many
+neighbouring pixels as channels: on a CPU, few wide convolutions are far cheaper than many
 narrow ones.
 """
 
@@ -22,19 +22,13 @@ class Convolution(nn.Module):
     """A convolution whose weights are one matrix, as `Muon` wants them."""
 
     def __init__(
-        self,
-        d_in: int,
-        d_out: int,
-        side: int,
-        generator: torch.Generator,
-        gain: float = 1.0,
-        stride: int = 1,
+        self, d_in: int, d_out: int, side: int, generator: torch.Generator, gain: float = 1.0
     ) -> None:
         super().__init__()
         start = random_weights(side * side * d_in, d_out, generator=generator, gain=gain)
         self.weight = nn.Parameter(start.detach().T.contiguous())
         self.bias = nn.Parameter(torch.zeros(d_out))
-        self.side, self.stride = side, stride
+        self.side, self.stride = side, 2 - side % 2  # an even kernel halves the image
 
     def forward(self, x: Tensor) -> Tensor:
         kernel = self.weight.to(x.dtype).view(len(self.bias), self.side, self.side, -1)
@@ -43,7 +37,7 @@ class Convolution(nn.Module):
         )
 
 
-class Block(nn.Module):
+class Residual(nn.Module):
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
         self.first = Convolution(width, width, 3, generator, gain=1.4)
@@ -86,16 +80,16 @@ class ImageNetwork(nn.Module):
         """`size` is that of all images, where they are aligned and learnt whole."""
         super().__init__()
         self.stem = Convolution(4 * 4 * n_channels, width, 3, generator)
-        self.encoder = Block(width, generator)
-        self.down = Convolution(width, 2 * width, 2, generator, stride=2)
+        self.encoder = Residual(width, generator)
+        self.down = Convolution(width, 2 * width, 2, generator)
         self.middle = nn.Sequential(
             Overview(2 * width, math.prod(math.ceil(side / 4) for side in size), generator)
             if size
-            else Block(2 * width, generator),
-            Block(2 * width, generator),
+            else Residual(2 * width, generator),
+            Residual(2 * width, generator),
         )
         self.up = Convolution(2 * width, 4 * width, 1, generator, gain=0.5)
-        self.decoder = Block(width, generator)
+        self.decoder = Residual(width, generator)
         self.head = Convolution(width, 4 * 3 * n_channels, 1, generator, gain=0.0)
 
     def forward(
@@ -117,9 +111,6 @@ class ImageNetwork(nn.Module):
         shift, trust, log_miss = x.float().chunk(3, 1)
         mean = start + 0.3 * contrast * shift + 2 * trust * detail
         return mean, contrast * (2 * log_miss - 1.5).clamp(-7, 5).exp()
-
-    def hidden_matrices(self) -> list[Tensor]:
-        return [p for p in self.parameters() if p.ndim == 2 and p is not self.head.weight]
 
 
 def _unfold_cells(x: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,32 +10,19 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from reknit.arrays import Floats, Mask
-from reknit.atomic import staged
 
-Images = Sequence[NDArray[Any]]  # each (height, width, channels)
+Pictures = Sequence[NDArray[Any]]  # each (height, width, channels)
 
 MOST_IMAGES = 10
 GAP_COLOUR = "#56B4E9"
 DOTS_PER_INCH = 130
 
 
-def save_sheet(
-    path: Path,
-    gaps: Sequence[Mask],
-    filled: Images,
-    original: Images | None,
-    interval: Sequence[Images],
-) -> None:
-    figure = draw_sheet(gaps, {"Reconstructed": filled}, original, interval)
-    with staged(path) as (draft,):
-        figure.savefig(draft, format="png", dpi=DOTS_PER_INCH)
-
-
 def draw_sheet(
     gaps: Sequence[Mask],
-    fills: Mapping[str, Images],
-    original: Images | None,
-    interval: Sequence[Images],
+    fills: Mapping[str, Pictures],
+    original: Pictures | None,
+    interval: Sequence[Pictures],
 ) -> Figure:
     """One row for each of the first images with a gap. `interval` is (low, high), or empty."""
     shown = list(islice((place for place, mask in enumerate(gaps) if mask.any()), MOST_IMAGES))
@@ -47,7 +33,7 @@ def draw_sheet(
     inches = np.clip(pixels.max() / DOTS_PER_INCH, 1.2, 4)
     height, width = np.maximum(pixels / pixels.max() * inches, (0.6, 1.2))
     size = (width * len(titles) + 0.3, height * len(shown) + 1.2)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
     panels = figure.subplots(len(shown), len(titles), squeeze=False)
     for row, place in zip(panels, shown, strict=True):
         black, white = float(filled[place].min()), float(filled[place].max())

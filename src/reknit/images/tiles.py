@@ -6,31 +6,31 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from reknit.arrays import Ints, Mask
+from reknit.images.albums import Album
 from reknit.images.masks import Size
-from reknit.images.stacks import Stack
 
 VALUES_PER_BATCH = 2**17
 
 
-def one_size(stacks: Sequence[Stack]) -> Size | None:
+def one_size(albums: Sequence[Album]) -> Size | None:
     """The height and width of the images, if they all share one."""
-    return (stacks[0].shape[1], stacks[0].shape[2]) if len(stacks) == 1 else None
+    return (albums[0].shape[1], albums[0].shape[2]) if len(albums) == 1 else None
 
 
-def fitting_tile(stacks: Sequence[Stack], side: int) -> Size:
+def fitting_tile(albums: Sequence[Album], side: int) -> Size:
     """The largest tile, up to `side` pixels each way, that every image holds."""
-    height, width = np.min([stack.shape[1:3] for stack in stacks], 0).clip(max=side).tolist()
+    height, width = np.min([album.shape[1:3] for album in albums], 0).clip(max=side).tolist()
     return height, width
 
 
-def windows(images: Stack, tile: Size, writeable: bool = False) -> Stack:
+def windows(images: Album, tile: Size, writeable: bool = False) -> Album:
     """A view of every tile: (n, top, left, height, width, channels)."""
     return np.moveaxis(sliding_window_view(images, tile, (1, 2), writeable=writeable), 3, 5)
 
 
-def random_tiles(stacks: Sequence[Stack], tile: Size, n: int, rng: np.random.Generator) -> Stack:
+def random_tiles(albums: Sequence[Album], tile: Size, n: int, rng: np.random.Generator) -> Album:
     """`n` tiles, drawn with replacement from all places."""
-    views = [windows(stack, tile) for stack in stacks]
+    views = [windows(album, tile) for album in albums]
     places = np.array([np.prod(view.shape[:3]) for view in views])
     counts = rng.multinomial(n, places / places.sum())
     return np.concatenate(
@@ -43,8 +43,8 @@ def random_tiles(stacks: Sequence[Stack], tile: Size, n: int, rng: np.random.Gen
 
 
 def by_tiles(
-    predict: Callable[[Stack], Stack], images: Stack, wanted: Mask, tile: Size, overlap: float
-) -> Stack:
+    predict: Callable[[Album], Album], images: Album, wanted: Mask, tile: Size, overlap: float
+) -> Album:
     """Apply `predict` to each tile with a `wanted` pixel, of which there must be one.
 
     A tile's weight falls to nothing at its edge, where it knows least.

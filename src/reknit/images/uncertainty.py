@@ -8,11 +8,11 @@ import numpy as np
 from scipy import ndimage, special
 
 from reknit.arrays import Floats, Ints, Mask
-from reknit.images.stacks import Stack
-from reknit.images.stages import WIDEST_SPACING, lattice_levels
-from reknit.images.trials import Trial
+from reknit.images.albums import Album
+from reknit.images.exercises import Exercise
+from reknit.images.masks import WIDEST_SPACING, lattice_levels
 
-Predict = Callable[[Stack], tuple[Stack, Stack]]
+Predict = Callable[[Album], tuple[Album, Album]]
 
 # Quantiles are kept at even steps of -log(1 - level), where a Laplace's lie on a straight line.
 KNOTS = np.linspace(0, 7, 71)
@@ -29,16 +29,16 @@ class Misses:
 
     @classmethod
     def measure(
-        cls, trials: Iterable[Trial], predict: Predict, stacks: Sequence[Stack], seed: int
+        cls, exercises: Iterable[Exercise], predict: Predict, albums: Sequence[Album], seed: int
     ) -> Self:
-        n_channels = stacks[0].shape[3]
+        n_channels = albums[0].shape[3]
         parts = [np.empty((0, n_channels))]
-        for trial in trials:
-            mean, scale = predict(trial.damaged)
+        for exercise in exercises:
+            mean, scale = predict(exercise.damaged)
             # A pixel at an end of the range is met by any interval that reaches past that end.
-            misses = np.where(trial.truth == mean.clip(0, 1), 0, trial.truth - mean)
-            parts.append((misses / scale.clip(min=1e-12))[trial.hidden.all(3)])
-        ratios, drift = np.concatenate(parts), _drift(stacks, np.random.default_rng(seed))
+            misses = np.where(exercise.truth == mean.clip(0, 1), 0, exercise.truth - mean)
+            parts.append((misses / scale.clip(min=1e-12))[exercise.hidden.all(3)])
+        ratios, drift = np.concatenate(parts), _drift(albums, np.random.default_rng(seed))
         if len(ratios) < FEWEST_MISSES:
             return cls(KNOTS, np.eye(n_channels), drift)
         quantiles = np.quantile(np.abs(ratios), -np.expm1(-KNOTS))
@@ -52,7 +52,7 @@ class Misses:
         depth = -np.log1p(-np.minimum(level, 1 - 1e-12))
         return np.interp(depth, KNOTS, self.quantiles) * np.maximum(depth / KNOTS[-1], 1)
 
-    def widen_deep(self, scale: Stack, gaps: Mask) -> Stack:
+    def widen_deep(self, scale: Album, gaps: Mask) -> Album:
         """Deep in a hole a tile shows nothing, and a fill misses as distant pixels differ."""
         depths = _depths(np.all(gaps, 3))
         deep = depths > SEEN_DEPTH[0]
@@ -61,7 +61,7 @@ class Misses:
         scale[deep] = np.maximum(scale[deep], floor)
         return scale
 
-    def draw(self, images: Stack, predict: Predict, key: list[int], places: Ints) -> Stack:
+    def draw(self, images: Album, predict: Predict, key: list[int], places: Ints) -> Album:
         """Draw the gaps stage by stage, each given those before. `places` number the images."""
         rngs = [np.random.default_rng([*key, place]) for place in places]
         shifts = np.array([rng.integers(WIDEST_SPACING, size=2) for rng in rngs])
@@ -91,14 +91,14 @@ def _depths(gaps: Mask) -> Floats:
     )
 
 
-def _drift(stacks: Sequence[Stack], rng: np.random.Generator, n: int = 50_000) -> Floats:
-    sums = np.zeros((2, len(DISTANCES), stacks[0].shape[3]))
-    for stack in stacks:
-        image, *here = rng.integers(stack.shape[:3], size=(n // len(stacks) + 1, 3)).T
+def _drift(albums: Sequence[Album], rng: np.random.Generator, n: int = 50_000) -> Floats:
+    sums = np.zeros((2, len(DISTANCES), albums[0].shape[3]))
+    for album in albums:
+        image, *here = rng.integers(album.shape[:3], size=(n // len(albums) + 1, 3)).T
         angle = rng.uniform(0, 2 * np.pi, len(image))
         for index, distance in enumerate(DISTANCES):
             there = np.rint(here + distance * np.array([np.sin(angle), np.cos(angle)])).astype(int)
-            there = there.clip(0, np.array(stack.shape[1:3])[:, None] - 1)
-            differences = np.abs(stack[image, *here] - stack[image, *there])
+            there = there.clip(0, np.array(album.shape[1:3])[:, None] - 1)
+            differences = np.abs(album[image, *here] - album[image, *there])
             sums[:, index] += np.nansum(differences, 0), (~np.isnan(differences)).sum(0)
     return sums[0] / sums[1].clip(min=1)

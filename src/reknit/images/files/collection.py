@@ -1,11 +1,10 @@
 """A file or a folder of images: read with its gaps, and written again under the same names."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +12,9 @@ from reknit import scoring
 from reknit.arrays import Mask
 from reknit.atomic import staged
 from reknit.errors import ReknitError
+from reknit.images.albums import check_total
 from reknit.images.files import formats
 from reknit.images.files.formats import Content, Pixels
-from reknit.images.files.shapes import check_total
 
 ENDINGS = {
     "PNG": r"\.png",
@@ -28,7 +27,7 @@ READERS = {
     "PNG": formats.read_png,
     "TIFF": formats.read_tiff,
     "npy": formats.read_npy,
-    "IDX": formats.read_idx,
+    "IDX": lambda path: formats.array_content(formats.load_idx(path), formats.write_idx),
 }
 
 
@@ -69,15 +68,11 @@ def decoding(path: Path) -> Iterator[None]:
             ) from None
 
 
-@dataclass(frozen=True)
-class ImageFile:
+class ImageFile(NamedTuple):
     path: Path
-    content: Content
+    pixels: Pixels
     gaps: Mask  # shaped like the pixels
-
-    @property
-    def pixels(self) -> Pixels:
-        return self.content.pixels
+    write: Callable[[Path, Pixels], object]
 
     def describe(self) -> str:
         n, height, width, n_channels = self.pixels.shape
@@ -85,8 +80,7 @@ class ImageFile:
         return f"{n} image(s) of {height} x {width} pixels, {n_channels} channel(s) of {depth}"
 
 
-@dataclass(frozen=True)
-class Collection:
+class Collection(NamedTuple):
     path: Path
     files: list[ImageFile]
     skipped: list[str]  # names in the folder that are not read
@@ -154,7 +148,7 @@ class Collection:
             waiting = iter(drafts)
             for images in outputs.values():
                 for file, pixels in self._by_file(images):
-                    file.content.write(next(waiting), pixels)
+                    file.write(next(waiting), pixels)
             for _, marked in self._by_file(gaps):
                 _write_mask(next(waiting), marked)
 
@@ -184,7 +178,7 @@ def read_images(path: Path, masks: Path | None = None, key: str | None = None) -
         if masks:
             mask = _mask_for(own, masks, by_stem)
             gaps |= _fitted(_read_mask(mask), mask, gaps.shape, own)
-        files.append(file := ImageFile(own, content, gaps))
+        files.append(file := ImageFile(own, content.pixels, gaps, content.write))
         n_values += gaps.size
         with naming(own):
             check_total(n_values)

@@ -4,9 +4,8 @@ import gzip
 import math
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from reknit.arrays import Mask
 from reknit.errors import ReknitError, listing
-from reknit.images.files.shapes import check_total, is_single, stack_shape
+from reknit.images.albums import album_shape, check_total, is_single
 
 Pixels = NDArray[Any]  # (n, height, width, channels)
 
@@ -24,8 +23,7 @@ MASK_KEYS = ("mask", "masks")
 ORIENTATION = 274  # the TIFF tag that tells a viewer to turn the image
 
 
-@dataclass(frozen=True)
-class Content:
+class Content(NamedTuple):
     pixels: Pixels
     write: Callable[[Path, Pixels], object]
     marked: Mask | None = None  # the gaps that the file itself marks, other than by NaN
@@ -38,11 +36,7 @@ def _with_alpha(layers: Pixels, alpha: bool, write: Callable[[Path, Pixels], obj
     opacity = layers[..., -1:]
     full = np.iinfo(layers.dtype).max if layers.dtype.kind in "iu" else 1
     mended = np.where(opacity == 0, layers.dtype.type(full), opacity)
-
-    def write_with_alpha(path: Path, pixels: Pixels) -> None:
-        write(path, np.concatenate([pixels, mended], 3))
-
-    return Content(layers[..., :-1], write_with_alpha, opacity == 0)
+    return Content(layers[..., :-1], lambda to, new: write(to, np.c_[new, mended]), opacity == 0)
 
 
 def write_png(path: Path, pixels: Pixels) -> None:
@@ -54,20 +48,20 @@ def read_png(path: Path) -> Content:
     if not imagecodecs.png_check(data):
         raise ValueError
     width, height, _, colour_type = struct.unpack_from(">IIBB", data, 16)
-    stack_shape((height, width, 3 if colour_type & 2 else 1), single=True)
+    album_shape((height, width, 3 if colour_type & 2 else 1), single=True)
     layers = imagecodecs.png_decode(data).reshape(1, height, width, -1)
     return _with_alpha(layers, layers.shape[3] in (2, 4), write_png)
 
 
-def write_tiff(path: Path, pixels: Pixels, stacking: tuple[int, ...] = (), **tags: Any) -> None:
-    """Always without loss. `stacking` arranges the pages, such as by time and depth."""
+def write_tiff(path: Path, pixels: Pixels, paging: tuple[int, ...] = (), **tags: Any) -> None:
+    """Always without loss. `paging` arranges the pages, such as by time and depth."""
     tags = {"photometric": "minisblack"} | tags
     if pixels.shape[3] == 1:
         pixels = pixels[..., 0]
     else:
         tags["planarconfig"] = "contig"
-    if stacking or len(pixels) == 1:
-        pixels = pixels.reshape(stacking + pixels.shape[1:])
+    if paging or len(pixels) == 1:
+        pixels = pixels.reshape(paging + pixels.shape[1:])
     tifffile.imwrite(path, pixels, compression="zlib", **tags)
 
 
@@ -80,7 +74,7 @@ def read_tiff(path: Path) -> Content:
         n_planes, _, height, width, n_samples = page.shaped
         n_channels = n_planes * n_samples  # one of the two is 1
         n = len(parts) * parts[0].size // (height * width * n_channels)
-        full = stack_shape((n, height, width, n_channels), single=False)
+        full = album_shape((n, height, width, n_channels), single=False)
         layers = np.stack([part.asarray() for part in parts]).reshape(-1, *page.shaped)
         layers = np.moveaxis(layers, 1, -1).reshape(full)
         photometric = page.photometric
@@ -99,15 +93,20 @@ def read_tiff(path: Path) -> Content:
             "extratags": [(ORIENTATION, "H", 1, page.tags.valueof(ORIENTATION, 1), False)],
         }
         axes = parts[0].axes.translate(str.maketrans("", "", "YXS"))
-        if len(parts) == 1 and math.prod(stacking := parts[0].shape[: len(axes)]) == n:
+        if len(parts) == 1 and math.prod(paging := parts[0].shape[: len(axes)]) == n:
             axes += "YXS" if layers.shape[3] > 1 else "YX"
-            tags |= {"stacking": stacking, "imagej": file.is_imagej, "metadata": {"axes": axes}}
+            tags |= {"paging": paging, "imagej": file.is_imagej, "metadata": {"axes": axes}}
         alpha = bool(page.extrasamples) and page.extrasamples[-1] != 0
     return _with_alpha(layers, alpha, lambda path, pixels: write_tiff(path, pixels, **tags))
 
 
-def _stacked(array: NDArray[Any]) -> Pixels:
-    return array.reshape(stack_shape(array.shape, is_single(array.shape)))
+def _as_album(array: NDArray[Any]) -> Pixels:
+    return array.reshape(album_shape(array.shape, is_single(array.shape)))
+
+
+def array_content(array: NDArray[Any], write: Callable[[Path, Pixels], object]) -> Content:
+    shape = array.shape
+    return Content(np.array(_as_album(array)), lambda to, new: write(to, new.reshape(shape)))
 
 
 def write_npy(path: Path, array: NDArray[Any]) -> None:
@@ -116,9 +115,8 @@ def write_npy(path: Path, array: NDArray[Any]) -> None:
 
 
 def read_npy(path: Path) -> Content:
-    array = np.load(path, mmap_mode="r", allow_pickle=False)  # mapped, to see its size first
-    shape = array.shape
-    return Content(np.array(_stacked(array)), lambda to, new: write_npy(to, new.reshape(shape)))
+    # Mapped, to see its size first.
+    return array_content(np.load(path, mmap_mode="r", allow_pickle=False), write_npy)
 
 
 def write_npz(path: Path, **arrays: Any) -> None:
@@ -137,13 +135,8 @@ def read_npz(path: Path, key: str | None) -> Content:
     if key not in arrays and (key is not None or len(likely) != 1):
         raise ReknitError(f"It holds {listing(arrays)}. Name the one with the images with --key.")
     name = key or likely[0]
-    shape = arrays[name].shape
-
-    def write(path: Path, pixels: Pixels) -> None:
-        write_npz(path, **arrays | {name: pixels.reshape(shape)})
-
-    marked = _stacked(arrays[masks[0]]) != 0 if masks else None
-    return Content(_stacked(arrays[name]), write, marked)
+    content = array_content(arrays[name], lambda to, new: write_npz(to, **arrays | {name: new}))
+    return content._replace(marked=_as_album(arrays[masks[0]]) != 0 if masks else None)
 
 
 def _open_idx(path: Path, mode: str) -> Any:
@@ -170,9 +163,3 @@ def write_idx(path: Path, array: NDArray[Any]) -> None:
     with _open_idx(path, "wb") as file:
         file.write(struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape))
         file.write(array.astype(stored).tobytes())
-
-
-def read_idx(path: Path) -> Content:
-    array = load_idx(path)
-    shape = array.shape
-    return Content(_stacked(array), lambda to, new: write_idx(to, new.reshape(shape)))

@@ -6,8 +6,7 @@ from reknit.images.methods.base import ImageMethod
 from reknit.images.methods.gaussian import Gaussian
 from reknit.images.methods.generation import Generation
 from reknit.images.methods.knn import Knn
-from reknit.images.methods.mean import Mean
-from reknit.images.methods.median import Median
+from reknit.images.methods.mean import Mean, Median
 
 METHODS: dict[str, type[ImageMethod]] = {
     "auto": Auto,

@@ -6,26 +6,22 @@ mixture of Gaussians. Anything else is learnt by tiles, from a smooth interpolat
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reknit.engine.hardware import choose_device, training_dtype
+from reknit.engine.hardware import training_dtype
 from reknit.engine.muon import Muon
 from reknit.engine.training import Schedule, train
-from reknit.engine.weights import load_weights, weights_of
 from reknit.images import tiles
-from reknit.images.damage import training_damage
+from reknit.images.albums import Album
+from reknit.images.exercises import Exercise, hold_out, training_damage
 from reknit.images.interpolation import double, halve, interpolate
-from reknit.images.methods.base import LARGEST_WHOLE, ImageMethod, ImageTask
+from reknit.images.methods.base import LARGEST_WHOLE, ImageMethod, ImageTask, Standard
 from reknit.images.mixture import Mixture
 from reknit.images.network import ImageNetwork, image_loss
-from reknit.images.stacks import Stack
-from reknit.images.standard import Standard
-from reknit.images.trials import Trial, hold_out
 from reknit.images.uncertainty import Misses
 
 FEWEST_WHOLE = 100  # images, and FEWEST_VIEWS of them must show each pixel
@@ -45,20 +41,20 @@ Example = tuple[Tensor, ...]  # the network's three inputs, the truth, and where
 class Auto(ImageMethod):
     mixture: Mixture | None = None
 
-    def fit(self, stacks: Sequence[Stack], task: ImageTask) -> None:
-        first, self.device = stacks[0], task.device
+    def fit(self, albums: Sequence[Album], task: ImageTask) -> None:
+        first, self.device = albums[0], task.device
         if len(first) >= FEWEST_WHOLE and first[0, ..., 0].size <= LARGEST_WHOLE:
             shown = (~np.isnan(first)).sum(0).min() >= FEWEST_VIEWS
-            self.size = tiles.one_size(stacks) if shown else None
-        self.tile = self.size or tiles.fitting_tile(stacks, TILE)
-        self.standard = Standard.of(stacks)
-        stacks, trials = hold_out(stacks, self.tile, task.seed)
+            self.size = tiles.one_size(albums) if shown else None
+        self.tile = self.size or tiles.fitting_tile(albums, TILE)
+        self.standard = Standard.of(albums)
+        albums, exercises = hold_out(albums, self.tile, task.seed)
         if self.size:
-            self.mixture = self._fit_mixture(stacks[0], task.seed).to(task.device)
-        self._train(stacks, list(trials.values()), task)
-        self.misses = Misses.measure(trials.values(), self._predict_tiles, stacks, task.seed)
+            self.mixture = self._fit_mixture(albums[0], task.seed).to(task.device)
+        self._train(albums, list(exercises.values()), task)
+        self.misses = Misses.measure(exercises.values(), self._predict_tiles, albums, task.seed)
 
-    def _fit_mixture(self, images: Stack, seed: int) -> Mixture:
+    def _fit_mixture(self, images: Album, seed: int) -> Mixture:
         parts = []
         for batch in np.array_split(images, images.size // 2**20 + 1):
             values, visible = self.standard.tensors(batch)
@@ -68,18 +64,18 @@ class Auto(ImageMethod):
         rows, visible = (torch.cat(part) for part in zip(*parts, strict=True))
         return Mixture.fit(rows, visible, torch.Generator().manual_seed(seed))
 
-    def _train(self, stacks: Sequence[Stack], trials: list[Trial], task: ImageTask) -> None:
-        n_pixels = sum(stack[..., 0].size for stack in stacks)
+    def _train(self, albums: Sequence[Album], exercises: list[Exercise], task: ImageTask) -> None:
+        n_pixels = sum(album[..., 0].size for album in albums)
         wide = n_pixels >= WIDE_FROM_PIXELS
         steps = task.steps or int(np.clip(math.sqrt(n_pixels), FEWEST_STEPS, MOST_STEPS))
         batch = int(np.clip((50_000 if wide else 25_000) // math.prod(self.tile), 8, 64))
         rng, dtype = np.random.default_rng(task.seed), training_dtype(task.device)
         generator = torch.Generator().manual_seed(task.seed)
-        network = ImageNetwork(stacks[0].shape[3], WIDE if wide else NARROW, self.size, generator)
+        network = ImageNetwork(albums[0].shape[3], WIDE if wide else NARROW, self.size, generator)
         network.to(task.device)
 
-        examples = self._examples(stacks, batch, steps, rng)
-        checks = [self._example(trial) for trial in trials]
+        examples = self._examples(albums, batch, steps, rng)
+        checks = [self._example(exercise) for exercise in exercises]
 
         def loss(judged: ImageNetwork, example: Example) -> Tensor:
             start, detail, visible, truth, scored = example
@@ -89,7 +85,7 @@ class Auto(ImageMethod):
         def held_out_loss(judged: ImageNetwork) -> float:
             return sum(float(loss(judged, check)) for check in checks) / len(checks)
 
-        matrices = network.hidden_matrices()
+        matrices = [p for p in network.parameters() if p.ndim == 2 and p is not network.head.weight]
         others = [p for p in network.parameters() if not any(p is matrix for matrix in matrices)]
         optimizer = Muon(
             matrices, others, matrix_rate=RATE, other_rate=0.003, decay=0.02, dtype=dtype
@@ -105,21 +101,21 @@ class Auto(ImageMethod):
         self.network = network.requires_grad_(False)
 
     def _examples(
-        self, stacks: Sequence[Stack], batch: int, steps: int, rng: np.random.Generator
+        self, albums: Sequence[Album], batch: int, steps: int, rng: np.random.Generator
     ) -> Iterator[Example]:
         while True:
             n = batch * min(BATCHES_AT_ONCE, steps)
-            truth = rng.permutation(tiles.random_tiles(stacks, self.tile, n, rng))
+            truth = rng.permutation(tiles.random_tiles(albums, self.tile, n, rng))
             for axis in () if self.size else (1, 2):  # a tile has no fixed place or side
                 flipped = rng.random(n) < 0.5
                 truth[flipped] = np.flip(truth[flipped], axis)
             gaps = np.isnan(truth)
-            example = self._example(Trial(truth, training_damage(rng, gaps) & ~gaps))
+            example = self._example(Exercise(truth, training_damage(rng, gaps) & ~gaps))
             yield from zip(*(part.split(batch) for part in example), strict=True)
 
-    def _example(self, trial: Trial) -> Example:
-        truth, known = self.standard.tensors(trial.truth, self.device)
-        scored = torch.from_numpy(trial.hidden).to(self.device).permute(0, 3, 1, 2).float()
+    def _example(self, exercise: Exercise) -> Example:
+        truth, known = self.standard.tensors(exercise.truth, self.device)
+        scored = torch.from_numpy(exercise.hidden).to(self.device).permute(0, 3, 1, 2).float()
         return *self._inputs(truth, known - scored), truth, scored
 
     def _inputs(self, values: Tensor, visible: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -132,11 +128,11 @@ class Auto(ImageMethod):
         detail = interpolate(values - outline, visible)
         return outline + detail, detail, visible
 
-    def _predict_tiles(self, images: Stack) -> tuple[Stack, Stack]:
+    def _predict_tiles(self, images: Album) -> tuple[Album, Album]:
         # First guesses span the whole image, so they reach into holes that are wider than a tile.
         inputs = self._inputs(*self.standard.tensors(images, self.device))
 
-        def predict(batch: Stack) -> Stack:
+        def predict(batch: Album) -> Album:
             parts = torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2).chunk(3, 1)
             return torch.cat(self.network(*parts), 1).permute(0, 2, 3, 1).cpu().numpy()
 
@@ -145,10 +141,10 @@ class Auto(ImageMethod):
         mean, miss = np.split(blended, 2, 3)
         return mean * self.standard.spread + self.standard.centre, miss * self.standard.spread
 
-    def guess(self, images: Stack) -> Stack:
+    def guess(self, images: Album) -> Album:
         return self._predict_tiles(images)[0]
 
-    def predict(self, images: Stack) -> tuple[Stack, Stack]:
+    def predict(self, images: Album) -> tuple[Album, Album]:
         """Each gap's expected value, and the scale of its miss."""
         mean, miss = self._predict_tiles(images)
         gaps = np.isnan(images)
@@ -157,25 +153,6 @@ class Auto(ImageMethod):
         if unsure.any():
             miss[unsure] = self.misses.widen_deep(miss[unsure], gaps[unsure])
         return mean, miss
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "tile": self.tile,
-            "standard": vars(self.standard),
-            "mixture": self.mixture and weights_of(self.mixture),
-            "weights": weights_of(self.network),
-            "misses": vars(self.misses),
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.tile, self.device = tuple(state["tile"]), choose_device("auto")
-        self.standard, self.misses = Standard(**state["standard"]), Misses(**state["misses"])
-        if state["mixture"]:
-            parts = {name: torch.tensor(part) for name, part in state["mixture"].items()}
-            self.mixture = Mixture(**parts).to(self.device)
-        width = len(state["weights"]["stem.bias"])
-        network = ImageNetwork(len(self.standard.centre), width, self.size, torch.Generator())
-        self.network = load_weights(network, state["weights"]).to(self.device)
 
 
 def _outline(mixture: Mixture, values: Tensor, visible: Tensor) -> Tensor:

@@ -1,15 +1,12 @@
 """The conditional mean of a Gaussian over pixels: the best linear fill."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
 from reknit.engine.gaussian import conditional_mean
+from reknit.images.albums import Album
 from reknit.images.interpolation import interpolate
-from reknit.images.methods.base import FlatMethod, ImageTask
-from reknit.images.stacks import Stack
-from reknit.images.standard import Standard
+from reknit.images.methods.base import FlatMethod, ImageTask, Standard
 
 RIDGE = 0.003
 RIDGE_FOR_GAPS = 0.06  # times the missing share: interpolated pixels lack the noise of real ones
@@ -20,7 +17,7 @@ ROWS_PER_BATCH = 256
 class Gaussian(FlatMethod):
     most_values = 3 * 32 * 32
 
-    def fit_rows(self, images: Stack, task: ImageTask) -> None:
+    def fit_rows(self, images: Album, task: ImageTask) -> None:
         self.standard = Standard.of([images])
         values, visible = self.standard.tensors(images)
         # For correlations between pixels, this is both quicker and more accurate than EM.
@@ -33,24 +30,12 @@ class Gaussian(FlatMethod):
         ridge = RIDGE + RIDGE_FOR_GAPS * (1 - visible.mean())
         self.precision = torch.linalg.inv((covariance + ridge * identity).double()).float()
 
-    def guess_rows(self, images: Stack) -> Stack:
+    def guess_rows(self, images: Album) -> Album:
         filled = []
         for batch in np.split(images, range(ROWS_PER_BATCH, len(images), ROWS_PER_BATCH)):
             values, visible = self.standard.tensors(batch)
             rows = conditional_mean(
                 values.flatten(1), visible.flatten(1), self.mean, self.precision, SOLVER_STEPS
             )
-            filled.append(self.standard.stack(rows.view(values.shape)))
+            filled.append(self.standard.album(rows.view(values.shape)))
         return np.concatenate(filled)
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {
-            "standard": vars(self.standard),
-            "mean": self.mean.numpy(),
-            "precision": self.precision.numpy(),
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        self.standard = Standard(**state["standard"])
-        self.mean, self.precision = torch.tensor(state["mean"]), torch.tensor(state["precision"])

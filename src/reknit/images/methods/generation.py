@@ -8,7 +8,6 @@ Glorot's starting weights, a rate of 0.001 and batches of 128.
 import math
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,10 +15,9 @@ from torch import Tensor, nn
 
 from reknit.engine.hardware import training_dtype
 from reknit.engine.training import Schedule, train
-from reknit.engine.weights import load_weights, weights_of
-from reknit.images.damage import training_damage
+from reknit.images.albums import Album
+from reknit.images.exercises import training_damage
 from reknit.images.methods.base import FlatMethod, ImageTask
-from reknit.images.stacks import Stack
 
 EPOCHS = 10
 BATCH = 128
@@ -27,7 +25,7 @@ FEWEST_STEPS = 2000  # ten epochs of a small collection would leave the network 
 NARROWEST = 16
 
 
-def _network(n_values: int, generator: torch.Generator) -> nn.Sequential:
+def dense_network(n_values: int, generator: torch.Generator) -> nn.Sequential:
     outer, inner = (max(n_values // factor, NARROWEST) for factor in (4, 16))
     layers: list[nn.Module] = []
     for d_in, d_out in pairwise((n_values, outer, inner, outer, n_values)):
@@ -41,9 +39,9 @@ def _network(n_values: int, generator: torch.Generator) -> nn.Sequential:
 class Generation(FlatMethod):
     most_values = 64 * 64
 
-    def fit_rows(self, images: Stack, task: ImageTask) -> None:
+    def fit_rows(self, images: Album, task: ImageTask) -> None:
         rng, dtype = np.random.default_rng(task.seed), training_dtype(task.device)
-        network = _network(images[0].size, torch.Generator().manual_seed(task.seed))
+        network = dense_network(images[0].size, torch.Generator().manual_seed(task.seed))
         network.to(task.device)
         damaged = None if task.damaged is None else self.cut([task.damaged], task)
         per_epoch = math.ceil(len(images) / BATCH)
@@ -70,14 +68,6 @@ class Generation(FlatMethod):
         self.history = train(network, optimizer, losses().__next__, schedule)
         self.network = network.cpu().requires_grad_(False)
 
-    def guess_rows(self, images: Stack) -> Stack:
+    def guess_rows(self, images: Album) -> Album:
         rows = torch.tensor(images).flatten(1).nan_to_num()
         return self.network(rows).view(images.shape).numpy()
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"weights": weights_of(self.network)}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        n_values = state["weights"]["0.weight"].shape[1]
-        self.network = load_weights(_network(n_values, torch.Generator()), state["weights"])

@@ -4,26 +4,23 @@ The result is that of scikit-learn's KNNImputer. That ranks all training images 
 pixel; ranking them once per image is what lets the study run at full size.
 """
 
-from typing import Any
-
 import torch
 
-from reknit.errors import ReknitError
+from reknit.images.albums import Album
 from reknit.images.methods.base import FlatMethod, ImageTask
-from reknit.images.stacks import Stack
 
 N_NEIGHBOURS = 3
 DISTANCES_PER_BATCH = 2**24
 
 
 class Knn(FlatMethod):
-    def fit_rows(self, images: Stack, task: ImageTask) -> None:
+    def fit_rows(self, images: Album, task: ImageTask) -> None:
         rows = torch.from_numpy(images).flatten(1)
         self.values, self.seen = rows.nan_to_num(), ~rows.isnan()
         self.counts = self.seen.sum(0)
         self.means = rows.nanmean(0).nan_to_num(float(rows.nanmean()))
 
-    def guess_rows(self, images: Stack) -> Stack:
+    def guess_rows(self, images: Album) -> Album:
         rows = torch.tensor(images).flatten(1)
         squares, seen = self.values.square(), self.seen.float()
         complete = bool(self.seen.all())
@@ -53,9 +50,3 @@ class Knn(FlatMethod):
             if reach >= usable:
                 return
             gaps, reach = gaps[found < self.counts[gaps].clamp(max=N_NEIGHBOURS)], 8 * reach
-
-    def state(self) -> dict[str, Any]:
-        raise ReknitError(
-            "The method 'knn' cannot be saved: it needs the training images to predict, and a "
-            "model file never holds those. Fit it again when needed, or use 'auto'."
-        )

@@ -1,37 +1,35 @@
-"""Each pixel's mean over the training images."""
+"""Each pixel's mean, or its median, over the training images."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from reknit.images import tiles
+from reknit.images.albums import Album
 from reknit.images.methods.base import FEWEST_IMAGES, ImageMethod, ImageTask
-from reknit.images.stacks import Stack
 
 
 class Mean(ImageMethod):
     """Falls back on the channel's own value where few images show a pixel, or sizes differ."""
 
-    def statistic(self, values: Stack) -> Stack:
+    def statistic(self, values: Album) -> Album:
         """Along the first axis, which holds a number among its NaNs."""
         return np.nanmean(values, 0, dtype=float).astype(np.float32)
 
-    def fit(self, stacks: Sequence[Stack], task: ImageTask) -> None:
-        first = stacks[0]
-        self.size = tiles.one_size(stacks) if len(first) >= FEWEST_IMAGES else None
-        pixels = np.concatenate([stack.reshape(-1, first.shape[3]) for stack in stacks])
+    def fit(self, albums: Sequence[Album], task: ImageTask) -> None:
+        first = albums[0]
+        self.size = tiles.one_size(albums) if len(first) >= FEWEST_IMAGES else None
+        pixels = np.concatenate([album.reshape(-1, first.shape[3]) for album in albums])
         self.values = self.overall = self.statistic(pixels)
         if self.size:
             shown = (~np.isnan(first)).sum(0) >= FEWEST_IMAGES // 2
             self.values = np.broadcast_to(self.overall, shown.shape).copy()
             self.values[shown] = self.statistic(first[:, shown])
 
-    def guess(self, images: Stack) -> Stack:
+    def guess(self, images: Album) -> Album:
         return np.broadcast_to(self.values, images.shape)
 
-    def state(self) -> dict[str, Any]:
-        return {"values": self.values}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.values = state["values"]
+class Median(Mean):
+    def statistic(self, values: Album) -> Album:
+        return np.nanmedian(values, 0)

@@ -1,4 +1,4 @@
-"""The picture grid, loss curves, accuracy before and after filling, and the baselines."""
+"""The pictures, loss curves, accuracy before and after filling, and the baselines."""
 
 import hashlib
 from itertools import product
@@ -9,17 +9,14 @@ import pandas as pd
 
 from reknit import __version__, progress, scoring
 from reknit.amputation import MECHANISMS
-from reknit.arrays import Mask
 from reknit.images.imputer import ImageImputer
 from reknit.images.sheet import MOST_IMAGES, draw_sheet
-from reknit.images.stacks import Stack
 from reknit.imputers.loading import load
-from reknit.studies.images.fashion import Dataset, load_dataset
-from reknit.studies.images.protocol import Protocol
+from reknit.studies.images.fashion import Dataset, Protocol, load_dataset
 from reknit.studies.output import Findings, Printable, new_figure
 
 RATES = (0.3, 0.5, 0.7, 0.9)
-GRID_CASE = ("mar", 0.5)
+PICTURED_CASE = ("mar", 0.5)
 CURVE_RATE = 0.6
 BASELINE_RATE = 0.5
 QUICK_IMAGES = (3000, 500)
@@ -47,8 +44,8 @@ PAPER_METHODS = {
 
 def run(folder: Path, data: Path | None = None, quick: bool = False, seed: int = 0) -> Printable:
     """`data` is a folder with Fashion-MNIST's four IDX files, or others under the same names."""
-    dataset, steps = load_dataset(data), QUICK_STEPS if quick else None
-    dataset = dataset.first(*QUICK_IMAGES) if quick else dataset
+    most, steps = (QUICK_IMAGES, QUICK_STEPS) if quick else (None, None)
+    dataset = load_dataset(data, most)
     findings = Findings(folder, "Images with missing pixels: GENERATION, rerun")
     protocol = Protocol(dataset, seed)
     if quick:
@@ -60,19 +57,23 @@ def run(folder: Path, data: Path | None = None, quick: bool = False, seed: int =
         f"it is {protocol.right_undamaged.mean():.4f}."
     )
     default = _default_model(findings.folder, dataset, steps, seed)
-    verdicts, errors = _fixed_methods(protocol, default)
-    verdicts["none"] = protocol.right(protocol.zeroed())
+    truth, verdicts, errors = dataset.test[:, protocol.half], {}, {}
+    for method in ("auto", "gaussian", "knn", "median", "mean"):  # these ignore the mechanism
+        imputer = default if method == "auto" else ImageImputer(method).fit(dataset.train)
+        filled = imputer.transform(dataset.test, protocol.half)
+        verdicts[method] = protocol.right(filled)
+        errors[method] = scoring.rmse(truth, filled[:, protocol.half])
+    verdicts["none"] = protocol.right(np.where(protocol.half, np.float32(0), dataset.test))
 
     after, cases = {}, list(product(MECHANISMS, RATES))
     with progress.task("Training GENERATION", len(cases)) as advance:
         for case in cases:
             network = protocol.train_generation(*case, steps)
             after[case] = protocol.accuracy_after(network, *case)
-            if case == GRID_CASE:
-                errors["generation"] = _error(
-                    protocol, network.transform(dataset.test, protocol.half)
-                )
-                _picture_grid(findings, protocol, network, default)
+            if case == PICTURED_CASE:
+                filled = network.transform(dataset.test, protocol.half)
+                errors["generation"] = scoring.rmse(truth, filled[:, protocol.half])
+                _pictures(findings, protocol, network, default)
             advance(1)
     _loss_curves(findings, protocol, steps)
 
@@ -133,26 +134,10 @@ def _default_model(folder: Path, data: Dataset, steps: int | None, seed: int) ->
     return load(path)
 
 
-def _fixed_methods(
-    protocol: Protocol, default: ImageImputer
-) -> tuple[dict[str, Mask], dict[str, float]]:
-    """For methods whose fit ignores the mechanism: the verdicts on filled images, and the RMSE."""
-    verdicts, errors = {}, {}
-    for method in ("auto", "gaussian", "knn", "median", "mean"):
-        imputer = default if method == "auto" else ImageImputer(method).fit(protocol.data.train)
-        filled = imputer.transform(protocol.data.test, protocol.half)
-        verdicts[method], errors[method] = protocol.right(filled), _error(protocol, filled)
-    return verdicts, errors
-
-
-def _error(protocol: Protocol, filled: Stack) -> float:
-    return scoring.rmse(protocol.data.test[:, protocol.half], filled[:, protocol.half])
-
-
-def _picture_grid(
+def _pictures(
     findings: Findings, protocol: Protocol, network: ImageImputer, default: ImageImputer
 ) -> None:
-    images = list(protocol.data.test[protocol.hit(*GRID_CASE)][:MOST_IMAGES, ..., None])
+    images = list(protocol.data.test[protocol.hit(*PICTURED_CASE)][:MOST_IMAGES, ..., None])
     gaps = [protocol.half[..., None]] * len(images)
     filled, *interval = default.fill(images, mask=gaps)
     fills = {"generation": network.transform(images, gaps), "auto": filled}

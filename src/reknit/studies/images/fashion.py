@@ -1,16 +1,18 @@
-"""Fashion-MNIST, and the classifier that judges filled images."""
+"""Fashion-MNIST, and the protocol in which some images lose the same random half of the pixels."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
+from sklearn.neighbors import KNeighborsClassifier
 
-from reknit.arrays import Ints
+from reknit.arrays import Ints, Mask
 from reknit.errors import ReknitError
+from reknit.images.albums import Album
 from reknit.images.files.collection import decoding
 from reknit.images.files.formats import load_idx
-from reknit.images.stacks import Stack
+from reknit.images.imputer import ImageImputer
+from reknit.images.masks import ampute_images
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 NAMES = (
@@ -20,37 +22,17 @@ NAMES = (
 N_VOTERS = 5
 
 
-@dataclass(frozen=True)
-class Dataset:
+class Dataset(NamedTuple):
     """Images are (n, height, width), from 0 to 1."""
 
-    train: Stack
+    train: Album
     train_labels: Ints
-    test: Stack
+    test: Album
     test_labels: Ints
 
-    def first(self, n_train: int, n_test: int) -> "Dataset":
-        return Dataset(
-            self.train[:n_train],
-            self.train_labels[:n_train],
-            self.test[:n_test],
-            self.test_labels[:n_test],
-        )
 
-    def classify(self, images: Stack) -> Ints:
-        """The vote of the five nearest undamaged training images; a tie goes to the lower label."""
-        known = torch.from_numpy(self.train).flatten(1)
-        sizes, labels = known.square().sum(1), torch.from_numpy(self.train_labels)
-        votes = []
-        for batch in torch.from_numpy(images).flatten(1).split(250):
-            distances = torch.addmm(sizes, batch, known.T, alpha=-2)
-            nearest = labels[distances.topk(N_VOTERS, largest=False).indices]
-            votes.append(torch.nn.functional.one_hot(nearest).sum(1).argmax(1))
-        return torch.cat(votes).numpy()
-
-
-def load_dataset(folder: Path | None = None) -> Dataset:
-    """Read four IDX files under Fashion-MNIST's names, compressed or not."""
+def load_dataset(folder: Path | None = None, most: tuple[int, int] | None = None) -> Dataset:
+    """Read four IDX files under Fashion-MNIST's names, compressed or not, up to `most` images."""
     folder = Path(folder or DEBIAN_FOLDER)
     arrays = []
     for name in NAMES:
@@ -75,10 +57,44 @@ def load_dataset(folder: Path | None = None) -> Dataset:
             f"The files in {folder} do not belong together. They must hold ten or more grey images "
             "of one size each, and a label for every image."
         )
-    top = np.float32(train.max())
-    return Dataset(
-        (train / top).astype(np.float32),
-        train_labels.astype(np.int64),
-        (test / top).astype(np.float32),
-        test_labels.astype(np.int64),
-    )
+    top, (a, b) = np.float32(train.max()), map(slice, most or (None, None))
+    train, test = ((images / top).astype(np.float32) for images in (train[a], test[b]))
+    return Dataset(train, train_labels[a].astype(int), test, test_labels[b].astype(int))
+
+
+class Protocol:
+    """A test image has only one damaged form, so each verdict on it is reached once and reused."""
+
+    def __init__(self, data: Dataset, seed: int) -> None:
+        self.data, self.seed = data, seed
+        rows = data.train.reshape(len(data.train), -1)
+        self.classifier = KNeighborsClassifier(N_VOTERS).fit(rows, data.train_labels)
+        self.half = self.damage(data.test, "mcar", 1.0)[0]
+        self.right_undamaged = self.right(data.test)
+
+    def damage(self, images: Album, mechanism: str, rate: float) -> Mask:
+        return ampute_images(images[..., None], "half", rate, mechanism, self.seed)
+
+    def hit(self, mechanism: str, rate: float) -> Mask:
+        """Which test images are damaged."""
+        return np.any(self.damage(self.data.test, mechanism, rate), (1, 2))
+
+    def right(self, images: Album, rows: Mask | slice = slice(None)) -> Mask:
+        """Whether each of these versions of the test images in `rows` is classified correctly."""
+        labels = self.classifier.predict(images.reshape(len(images), -1))
+        return labels == self.data.test_labels[rows]
+
+    def accuracy(self, hit: Mask, right_when_hit: Mask) -> float:
+        return float((right_when_hit.sum() + self.right_undamaged[~hit].sum()) / len(hit))
+
+    def train_generation(
+        self, mechanism: str, rate: float, steps: int | None = None
+    ) -> ImageImputer:
+        damage = self.damage(self.data.train, mechanism, rate)
+        imputer = ImageImputer("generation", random_state=self.seed, steps=steps)
+        return imputer.fit(self.data.train, damage=damage)
+
+    def accuracy_after(self, imputer: ImageImputer, mechanism: str, rate: float) -> float:
+        hit = self.hit(mechanism, rate)
+        filled = imputer.transform(self.data.test[hit], self.half)
+        return self.accuracy(hit, self.right(filled, hit))

@@ -1,9 +1,10 @@
 """Users' images in, and the same container, shape and type out.
 
-Inside, images of one size form a stack: (n, height, width, channels), in single precision, scaled
+Inside, images of one size form an album: (n, height, width, channels), in single precision, scaled
 so that each channel of the training images spans 0 to 1, with NaN for gaps.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,12 +14,45 @@ from numpy.typing import NDArray
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError
-from reknit.images.files.shapes import is_single, stack_shape
 
-Stack = NDArray[np.float32]
+Album = NDArray[np.float32]
 Images = Any  # an array, or a list of arrays that may differ in size
 
+MAX_CHANNELS = 16
+MAX_IMAGE_VALUES = 50_000_000
+MAX_VALUES = 500_000_000
+NARROWEST_COLOUR = 16  # (a, b, 3) is one colour image where b exceeds this, or else `a` grey ones
 FARTHEST_OUTSIDE = 20  # in widths of the training range
+
+
+def is_single(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4 and shape[1] > NARROWEST_COLOUR)
+
+
+def album_shape(shape: tuple[int, ...], single: bool) -> tuple[int, ...]:
+    """The same values as (n, height, width, channels)."""
+    full = (1, *shape) if single else shape
+    full = (*full, 1) if len(full) == 3 else full
+    if len(full) != 4 or full[3] > MAX_CHANNELS or 0 in full:
+        raise ReknitError(
+            f"Images must have the shape (n, height, width) or (n, height, width, channels), with "
+            f"at least one image and at most {MAX_CHANNELS} channels, last. These have {shape}."
+        )
+    if math.prod(full[1:]) > MAX_IMAGE_VALUES:
+        raise ReknitError(
+            f"An image of {full[1]:,} x {full[2]:,} pixels and {full[3]} channel(s) is too large: "
+            f"the limit is {MAX_IMAGE_VALUES:,} values. Cut it into parts."
+        )
+    check_total(math.prod(full))
+    return full
+
+
+def check_total(n_values: int) -> None:
+    if n_values > MAX_VALUES:
+        raise ReknitError(
+            f"The images are too large together: the limit is {MAX_VALUES:,} values. Train on "
+            "some, and fill the rest in parts."
+        )
 
 
 class Given:
@@ -31,7 +65,7 @@ class Given:
         else:
             originals, gaps = [np.asarray(images)], [_gaps(images, mask)]
         self.shapes = [original.shape for original in originals]
-        shapes = [stack_shape(shape, not self.listed and is_single(shape)) for shape in self.shapes]
+        shapes = [album_shape(shape, not self.listed and is_single(shape)) for shape in self.shapes]
         if not self.listed:
             self.places = [np.arange(shapes[0][0])]
         self.arrays = list(map(np.ndarray.reshape, originals, shapes))
@@ -73,7 +107,7 @@ class Scale:
         low, high = ends[..., 0].min(0), ends[..., 1].max(0)
         if np.isinf(low).any():
             raise ReknitError(
-                "There is no observed pixel to learn from, in one channel at least. A mask must be "
+                "There is no recorded pixel to learn from, in one channel at least. A mask must be "
                 "True where a pixel is missing."
             )
         return cls(low, high)
@@ -82,11 +116,11 @@ class Scale:
     def span(self) -> Floats:
         return np.where(self.high > self.low, self.high - self.low, 1.0)
 
-    def encode(self, array: NDArray[Any], gaps: Mask) -> Stack:
-        stack = np.subtract(array, self.low, out=np.empty(array.shape, np.float32))
-        stack /= self.span
-        stack[gaps] = np.nan
-        return stack
+    def encode(self, array: NDArray[Any], gaps: Mask) -> Album:
+        album = np.subtract(array, self.low, out=np.empty(array.shape, np.float32))
+        album /= self.span
+        album[gaps] = np.nan
+        return album
 
     def check(self, array: NDArray[Any], gaps: Mask) -> None:
         """Refuse images in other units than training's, such as 0 to 1 for 0 to 255."""
@@ -101,23 +135,20 @@ class Scale:
                 "them the units and bit depth of the training images, or fit on images like these."
             )
 
-    def insert(self, stack: Stack, array: NDArray[Any], gaps: Mask) -> NDArray[Any]:
-        """`array` with its gaps from `stack`, kept within what training or the image has shown."""
+    def insert(self, album: Album, array: NDArray[Any], gaps: Mask) -> NDArray[Any]:
+        """`array` with its gaps from `album`, kept within what training or the image has shown."""
         known = np.where(gaps, self.low, array)
         low = np.minimum(known.min((1, 2), keepdims=True), self.low)
         high = np.maximum(known.max((1, 2), keepdims=True), self.high)
-        fills = (stack * self.span + self.low).clip(low, high)
+        fills = (album * self.span + self.low).clip(low, high)
         if array.dtype.kind != "f":
-            fills = np.rint(fills).clip(*_limits(array.dtype))
+            limits = np.iinfo(np.uint8 if array.dtype == bool else array.dtype)
+            fills = np.rint(fills).clip(limits.min, limits.max)
         return np.where(gaps, fills.astype(array.dtype), array)
 
 
 def _ends(values: NDArray[Any]) -> tuple[float, float]:
     return (float(values.min()), float(values.max())) if values.size else (np.inf, -np.inf)
-
-
-def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
-    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def _gaps(images: Images, mask: Images | None, single: bool = False) -> Mask:
@@ -127,7 +158,7 @@ def _gaps(images: Images, mask: Images | None, single: bool = False) -> Mask:
         raise ReknitError(f"Images must be arrays of real numbers, but these hold {array.dtype}.")
     gaps = np.isnan(array) | np.ma.getmask(images)
     if mask is not None:
-        shape = stack_shape(array.shape, single or is_single(array.shape))
+        shape = album_shape(array.shape, single or is_single(array.shape))
         gaps |= _spread(np.asarray(mask), array.shape, shape).reshape(array.shape)
     if (np.isinf(array) & ~gaps).any():
         raise ReknitError("The images hold infinite values. Set them to NaN to have them filled.")

@@ -1,0 +1,100 @@
+"""What an image model's file holds, key by key. Users' files depend on every name here."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from reknit.engine.hardware import choose_device
+from reknit.engine.training import History
+from reknit.engine.weights import load_weights, weights_of
+from reknit.errors import ReknitError
+from reknit.images.albums import Scale
+from reknit.images.methods import make_method
+from reknit.images.methods.auto import Auto
+from reknit.images.methods.base import ImageMethod, Standard
+from reknit.images.methods.gaussian import Gaussian
+from reknit.images.methods.generation import Generation, dense_network
+from reknit.images.methods.mean import Mean
+from reknit.images.mixture import Mixture
+from reknit.images.network import ImageNetwork
+from reknit.images.quality import Quality
+from reknit.images.uncertainty import Misses
+
+State = dict[str, Any]
+
+
+class SavedImages(NamedTuple):
+    name: str
+    method: ImageMethod
+    scale: Scale
+    seed: int
+    steps: int | None
+    quality: Quality
+
+
+def to_state(saved: SavedImages) -> State:
+    method = saved.method
+    return {
+        "method": saved.name,
+        "fitted": _method_state(method),
+        "size": method.size,
+        "scale": {"low": saved.scale.low, "high": saved.scale.high},
+        "seed": saved.seed,
+        "steps": saved.steps,
+        "quality": saved.quality,
+        "history": method.history and method.history.state(),
+    }
+
+
+def from_state(state: State) -> SavedImages:
+    name, scale = state["method"], Scale(state["scale"]["low"], state["scale"]["high"])
+    method = make_method(name)
+    method.size = state["size"] and tuple(state["size"])
+    method.history = state["history"] and History.restore(state["history"])
+    _restore(method, state["fitted"])
+    return SavedImages(name, method, scale, state["seed"], state["steps"], state["quality"])
+
+
+def _method_state(method: ImageMethod) -> State:
+    if isinstance(method, Mean):
+        return {"values": method.values}
+    if isinstance(method, Generation):
+        return {"tile": method.tile, "weights": weights_of(method.network)}
+    if not isinstance(method, Gaussian | Auto):
+        raise ReknitError(
+            "The method 'knn' cannot be saved: it needs the training images to predict, and a "
+            "model file never holds those. Fit it again when needed, or use 'auto'."
+        )
+    standard = {"centre": method.standard.centre, "spread": method.standard.spread}
+    state: State = {"tile": method.tile, "standard": standard}
+    if isinstance(method, Gaussian):
+        return state | {"mean": method.mean.numpy(), "precision": method.precision.numpy()}
+    misses = method.misses
+    return state | {
+        "mixture": method.mixture and weights_of(method.mixture),
+        "weights": weights_of(method.network),
+        "misses": {"quantiles": misses.quantiles, "mixing": misses.mixing, "drift": misses.drift},
+    }
+
+
+def _restore(method: Any, state: State) -> None:
+    if isinstance(method, Mean):
+        method.values = state["values"]
+        return
+    method.tile, weights = tuple(state["tile"]), state.get("weights", {})
+    if isinstance(method, Generation):
+        network = dense_network(weights["0.weight"].shape[1], torch.Generator())
+        method.network = load_weights(network, weights)
+        return
+    method.standard = Standard(state["standard"]["centre"], state["standard"]["spread"])
+    if isinstance(method, Gaussian):
+        method.mean, method.precision = map(torch.tensor, (state["mean"], state["precision"]))
+        return
+    method.device, misses = choose_device("auto"), state["misses"]
+    method.misses = Misses(misses["quantiles"], misses["mixing"], misses["drift"])
+    if state["mixture"]:
+        parts = (torch.tensor(state["mixture"][key]) for key in ("means", "factors", "noise"))
+        method.mixture = Mixture(*parts).to(method.device)
+    n_channels, width = len(method.standard.centre), len(weights["stem.bias"])
+    blank = ImageNetwork(n_channels, width, method.size, torch.Generator())
+    method.network = load_weights(blank, weights).to(method.device)
