@@ -271,7 +271,7 @@ def test_strong_effects_and_odd_units_are_not_taken_for_separation():
         ("sbp ~ (age", None, "cannot be read"),
         ("sbp ~ age ~ ward", None, "cannot be read"),
         ("sbp ~ 0", None, "no term"),
-        ("sbp ~ .", None, "Cannot read"),
+        ("sbp ~ .", None, "cannot be read"),
         ("sbp ~ age + age^2", None, "For a power"),
         ("sbp ~ np.log(visits)", None, "log of zero"),
         ("sbp ~ agee", None, "Did you mean 'age'"),

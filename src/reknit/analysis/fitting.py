@@ -10,7 +10,7 @@ from statsmodels.genmod import families
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import OLS
 
-from reknit.analysis.design import INTERCEPT, Block
+from reknit.analysis.matrices import INTERCEPT
 from reknit.analysis.pooling import complete_df
 from reknit.arrays import Floats
 from reknit.errors import ReknitError
@@ -26,24 +26,27 @@ class Fit(NamedTuple):
     dispersion: float = 1.0  # the variance of a Poisson outcome, over that which the model assumes
 
 
-def fit(block: Block) -> Fit:
-    family, names = block.outcome.family, block.predictors.columns
-    predictors = block.predictors.to_numpy()
+def fit(family: str, rows: pd.DataFrame, matrix: pd.DataFrame) -> Fit:
+    names, predictors = matrix.columns, matrix.to_numpy()
+    if "group" in rows and rows["group"].is_unique:
+        rows = rows.drop(columns="group")
     if family == "cox":
-        if block.groups is not None:
+        if "group" in rows:
             raise ReknitError(
                 "Cox regression here needs one row for each patient. For rows in groups, fit with "
                 "`cluster()` in R's coxph, and pool there."
             )
-        predictors = (
-            predictors - block.predictors.groupby(block.strata).transform("mean").to_numpy()
-        )
+        predictors = predictors - matrix.groupby(rows["stratum"]).transform("mean").to_numpy()
+        if not rows["event"].any():
+            raise ReknitError("no row analysed has the event. Check the outcome.")
+    if "group" in rows and rows["group"].nunique() <= len(names):
+        raise ReknitError("there are no more groups than coefficients. Use fewer terms.")
     if len(predictors) <= len(names):
         raise ReknitError(
             f"{len(predictors)} rows cannot fit {len(names)} coefficients. Use fewer terms."
         )
     # Scaled columns make the tolerances mean the same in any unit.
-    sizes = np.sqrt(np.mean(block.predictors.to_numpy() ** 2, axis=0)).clip(1e-300)
+    sizes = np.sqrt(np.mean(matrix.to_numpy() ** 2, axis=0)).clip(1e-300)
     unexplained = np.abs(np.diag(np.linalg.qr(predictors / sizes, mode="r")))
     if (redundant := unexplained < COLLINEAR * len(predictors) ** 0.5).any():
         raise ReknitError(
@@ -53,10 +56,8 @@ def fit(block: Block) -> Fit:
     scales = predictors.std(0) if family == "cox" else sizes
     with warnings.catch_warnings(action="ignore"):  # the checks here replace statsmodels' own
         try:
-            result = _fit(block, predictors / scales)
-        except (np.linalg.LinAlgError, ValueError) as error:
-            if isinstance(error, ReknitError):
-                raise
+            result = _fit(family, rows, predictors / scales)
+        except ValueError:
             raise _unsettled(None) from None
         if family != "linear":
             _check_settled(result, names)
@@ -67,25 +68,19 @@ def fit(block: Block) -> Fit:
     return Fit(estimates, errors**2, complete_df(result), dispersion)
 
 
-def _fit(block: Block, predictors: Floats) -> Any:
-    family, _, values, events = block.outcome
-    if events is not None:
-        if not events.any():
-            raise ReknitError("no row analysed has the event. Check the outcome.")
-        model = PHReg(
-            values, predictors, events, strata=block.strata, offset=block.offset, ties="efron"
-        )
+def _fit(family: str, rows: pd.DataFrame, predictors: Floats) -> Any:
+    values, offset, strata = (rows[name].to_numpy() for name in ("outcome", "offset", "stratum"))
+    if family == "cox":
+        model = PHReg(values, predictors, rows["event"], strata=strata, offset=offset, ties="efron")
         # Plain Newton steps overshoot on a strong effect of a rare exposure.
         return model.fit(method="minimize", min_method="trust-exact", gtol=1e-9)
     options: dict[str, Any] = {}
-    if block.groups is not None:
-        if block.groups.max() < predictors.shape[1]:
-            raise ReknitError("there are no more groups than coefficients. Use fewer terms.")
-        options = {"cov_type": "cluster", "cov_kwds": {"groups": block.groups}, "use_t": True}
+    if "group" in rows:
+        options = {"cov_type": "cluster", "cov_kwds": {"groups": rows["group"]}, "use_t": True}
     if family == "linear":
-        return OLS(values - block.offset, predictors).fit(**options)
+        return OLS(values - offset, predictors).fit(**options)
     distribution = families.Binomial() if family == "logistic" else families.Poisson()
-    model = GLM(values, predictors, distribution, offset=block.offset)
+    model = GLM(values, predictors, distribution, offset=offset)
     return model.fit(scale="X2" if family == "quasipoisson" and not options else None, **options)
 
 

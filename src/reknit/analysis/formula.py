@@ -1,14 +1,13 @@
-"""Read a model formula. patsy parses and expands it, and no part of it is ever executed."""
+"""Read a model formula. formulaic expands it, and no part of it is ever executed."""
 
 import ast
 import re
 import warnings
 from collections.abc import Sequence
-from tokenize import TokenError
 from typing import Any
 
-import patsy
-from patsy.parse_formula import parse_formula
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
 
 from reknit.errors import ReknitError, nearest
 from reknit.table.expressions import quote_name
@@ -74,19 +73,24 @@ def parse(formula: str, spelling: Spelling) -> tuple[ast.expr, list[tuple[ast.ex
     if len(formula) > MAX_EXPRESSION_CHARACTERS:
         raise ReknitError(f"The formula is over {MAX_EXPRESSION_CHARACTERS:,} characters. Cut it.")
     code = spelling.hide(formula)
-    tilde = next((found for found in re.finditer(f"{_TEXT}|~", code) if found[0] == "~"), None)
-    if tilde is None or not code[: tilde.start()].strip():
+    left, right = re.match(rf"((?:{_TEXT}|[^~])*)(.*)", code).groups()  # type: ignore[union-attr]
+    if not (left.strip() and right):
         raise ReknitError(f"The formula needs an outcome, then ~, then its terms. {_EXAMPLE}")
+    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     try:
-        tree = parse_formula(code[tilde.start() :])
-        if _most_terms(tree) > MAX_COEFFICIENTS:
+        if _most_terms(parser.get_ast(f"1 + {right[1:]}")) > MAX_COEFFICIENTS:
             raise too_large()
-        terms = patsy.ModelDesc.from_formula(tree).rhs_termlist
-    except (patsy.PatsyError, TokenError, SyntaxError, AssertionError, RecursionError):
+        terms = [[part.expr for part in term.factors] for term in parser.get_terms(right[1:]).root]
+    except (FormulaicError, SyntaxError, TypeError, RecursionError):
         raise ReknitError(f"The formula's terms cannot be read. {_EXAMPLE}") from None
-    factors = [tuple(spelling.parse(factor.code) for factor in term.factors) for term in terms]
-    outcome = spelling.parse(code[: tilde.start()])
-    return outcome, sorted(factors, key=len)
+    factors = [tuple(spelling.parse(part) for part in term if part != "1") for term in terms]
+    return spelling.parse(left), sorted(factors, key=len)
+
+
+def names_in(node: ast.expr) -> list[ast.Name]:
+    """The names in an expression, apart from those of its functions."""
+    functions = {id(part.func) for part in ast.walk(node) if isinstance(part, ast.Call)}
+    return [p for p in ast.walk(node) if isinstance(p, ast.Name) and id(p) not in functions]
 
 
 def too_large() -> ReknitError:
@@ -98,7 +102,7 @@ def too_large() -> ReknitError:
 
 def _most_terms(node: Any) -> int:
     """A bound on what `node` expands to, which doubles with each `*`."""
-    match node.type, [_most_terms(part) for part in node.args]:
+    match str(getattr(node, "operator", "")), [_most_terms(p) for p in getattr(node, "args", ())]:
         case "*", [left, right]:
             return left * right + left + right
         case ":", [left, right]:
@@ -106,7 +110,6 @@ def _most_terms(node: Any) -> int:
         case "**", [1, _]:
             raise ReknitError("In a formula, ^ makes interactions. For a power, write I(age^2).")
         case "**", [left, _]:
-            power = getattr(node.args[1].token, "extra", None) or ""
-            return left ** min(int(power) if power.isdecimal() else 1, left)
+            return left ** min(int(power) if (power := str(node.args[1])).isdecimal() else 1, 10)
         case _, parts:
             return sum(parts) or 1

@@ -1,7 +1,7 @@
 """The left side of a formula, and the family of regression that suits it."""
 
 import ast
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,16 +20,10 @@ RATIOS = {
 }
 _OTHER_NAMES = {"gaussian": "linear", "ols": "linear", "binomial": "logistic", "logit": "logistic"}
 _HAPPENED = {"yes", "y", "true", "t", "event", "dead", "died", "death", "deceased"}
+Response = tuple[str, str, dict[str, Floats]]  # the family, its meaning in words, and its values
 
 
-class Outcome(NamedTuple):
-    family: str
-    meaning: str
-    values: Floats
-    events: Floats | None = None  # under "cox", where `values` are times
-
-
-def read_outcome(node: ast.expr, variables: Variables, family: str | None) -> Outcome:
+def read_outcome(node: ast.expr, variables: Variables, family: str | None) -> Response:
     """With no `family`, Surv() means Cox, labels or two values logistic, and numbers linear."""
     if family is not None:
         family = _OTHER_NAMES.get(family.lower(), family.lower())
@@ -59,7 +53,7 @@ def read_outcome(node: ast.expr, variables: Variables, family: str | None) -> Ou
                 f"Logistic regression needs an outcome with two values, and {name!r} has "
                 f"{len(levels):,}. Give a condition, such as I(grade >= 2) or I(ward == 'east')."
             )
-        return Outcome(family, _event(name, factor, levels[1]), _indicator(factor, levels[1]))
+        return family, _event(name, factor, levels[1]), {"outcome": _indicator(factor, levels[1])}
     if isinstance(factor, pd.Categorical):
         if pd.to_numeric(pd.Series(levels), errors="coerce").isna().any():
             raise ReknitError(
@@ -72,10 +66,10 @@ def read_outcome(node: ast.expr, variables: Variables, family: str | None) -> Ou
             f"Poisson regression needs counts, and {name!r} has negative values or fractions. For "
             "a rate, give the count, and add offset(log(time)) to the terms."
         )
-    return Outcome(family, name, factor)
+    return family, name, {"outcome": factor}
 
 
-def _survival(time: ast.expr, event: ast.expr, variables: Variables) -> Outcome:
+def _survival(time: ast.expr, event: ast.expr, variables: Variables) -> Response:
     times, status = variables.numbers(time), variables.factor(event)
     time_name, name = variables.spelling.show(time), variables.spelling.show(event)
     if (times < 0).any():
@@ -91,7 +85,7 @@ def _survival(time: ast.expr, event: ast.expr, variables: Variables) -> Outcome:
             "give a condition, as in Surv(days, status == 'relapsed')."
         )
     meaning = f"{time_name} until {_event(name, status, happened[0])}"
-    return Outcome("cox", meaning, times, _indicator(status, happened[0]))
+    return "cox", meaning, {"outcome": times, "event": _indicator(status, happened[0])}
 
 
 def _levels(factor: Factor) -> list[Any]:

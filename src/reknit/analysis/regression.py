@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from reknit import progress
-from reknit.analysis.design import Design
 from reknit.analysis.fitting import Fit, fit
-from reknit.analysis.imputations import Imputations
+from reknit.analysis.matrices import Matrices
 from reknit.analysis.outcomes import RATIOS
 from reknit.analysis.pooling import ONE_TABLE, pool
+from reknit.analysis.stacks import Stack, read_stack
 from reknit.analysis.variables import Variables
 from reknit.errors import ReknitError, listing
 from reknit.settings import check_level
@@ -82,49 +82,46 @@ def pool_regression(
         Column kinds, the order of levels, and codes that mean missing or "does not apply".
     """
     check_level(level)
-    imputations, declared = Imputations.read(tables), as_schema(schema)
-    variables, group = Variables(imputations.frame, declared), group or declared.group
-    design = Design(formula, variables, family, group)
-    if _count_fills(imputations, variables) >= FEWEST_TELLING_FILLS and imputations.are_copies():
+    stack, declared = read_stack(tables), as_schema(schema)
+    variables, group = Variables(stack.frame, declared), group or declared.group
+    matrices = Matrices(formula, variables, family, group)
+    if _are_copies(stack, variables):
         raise ReknitError(f"The stack's blocks are copies of one table. {ONE_TABLE}")
     fits = []
-    with progress.task("Fitting", len(imputations.blocks)) as advance:
-        for number, rows in enumerate(imputations.blocks, 1):
+    with progress.task("Fitting", len(stack.blocks)) as advance:
+        for number, rows in enumerate(stack.blocks, 1):
             try:
-                fits.append(fit(design.block(rows)))
+                fits.append(fit(matrices.family, *matrices.of(rows)))
             except ReknitError as error:
                 raise ReknitError(f"In imputation {number}, {error}") from None
             advance(1)
     estimates, variances, degrees, _ = zip(*fits, strict=True)
     table = pool(estimates, variances, min(degrees), level=level)
-    if ratio := RATIOS[design.outcome.family]:
+    if ratio := RATIOS[matrices.family]:
         with np.errstate(over="ignore"):
             ends = np.exp(table[["estimate", "low", "high"]].to_numpy())
         table[[ratio, f"{ratio}_low", f"{ratio}_high"]] = ends
-    counts = [int(design.complete[rows].sum()) for rows in imputations.blocks]
+    counts = [int(matrices.complete[rows].sum()) for rows in stack.blocks]
     notes = [
-        *_rows_left_out(imputations, variables, counts),
+        *_rows_left_out(stack, variables, counts),
         *_cautions(table, fits, group),
-        *([] if group else _ungrouped(imputations, variables)),
+        *([] if group else _ungrouped(stack, variables)),
     ]
-    outcome, span = design.outcome, (min(counts), max(counts))
-    return PooledRegression(
-        table, outcome.family, outcome.meaning, len(fits), span, design.references, tuple(notes)
-    )
+    described = matrices.family, matrices.meaning, len(fits), (min(counts), max(counts))
+    return PooledRegression(table, *described, matrices.references, tuple(notes))
 
 
-def _count_fills(imputations: Imputations, variables: Variables) -> int:
-    if (original := imputations.original) is None:
-        return 0
-    return sum(
-        int(np.isnan(column.encode(original[name])).sum())
-        - int(np.isnan(codes[imputations.blocks[0]]).sum())
-        for name, (column, codes) in variables.used.items()
-    )
+def _are_copies(stack: Stack, variables: Variables) -> bool:
+    first, *others = (stack.frame.iloc[rows].reset_index(drop=True) for rows in stack.blocks)
+    if stack.original is None or not all(map(first.equals, others)):
+        return False
+    used = [column for column, _ in variables.used.values()]
+    gaps = [sum(np.isnan(c.encode(t[c.name])).sum() for c in used) for t in (stack.original, first)]
+    return bool(gaps[0] - gaps[1] >= FEWEST_TELLING_FILLS)
 
 
-def _rows_left_out(imputations: Imputations, variables: Variables, counts: list[int]) -> list[str]:
-    lost = [len(rows) - count for rows, count in zip(imputations.blocks, counts, strict=True)]
+def _rows_left_out(stack: Stack, variables: Variables, counts: list[int]) -> list[str]:
+    lost = [len(rows) - count for rows, count in zip(stack.blocks, counts, strict=True)]
     if not any(lost):
         return []
     empty = [name for name, (_, codes) in variables.used.items() if np.isnan(codes).any()]
@@ -157,9 +154,9 @@ def _cautions(table: pd.DataFrame, fits: list[Fit], group: str | None) -> list[s
     return notes
 
 
-def _ungrouped(imputations: Imputations, variables: Variables) -> list[str]:
-    for name in filter(names_a_key, imputations.frame.columns):
-        keys = imputations.frame[name].iloc[imputations.blocks[0]].dropna()
+def _ungrouped(stack: Stack, variables: Variables) -> list[str]:
+    for name in filter(names_a_key, stack.frame.columns):
+        keys = stack.frame[name].iloc[stack.blocks[0]].dropna()
         if keys.duplicated().any() and variables.describe(name, keys).kind == "identifier":
             return [
                 f"Rows share values of {name!r}, but were taken to be independent, so intervals "

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, pairwise
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +12,10 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from reknit import progress
-from reknit.analysis.design import INTERCEPT
-from reknit.analysis.formula import Spelling, parse
+from reknit.analysis.formula import Spelling, names_in, parse
+from reknit.analysis.matrices import INTERCEPT
 from reknit.analysis.regression import PooledRegression, pool_regression
-from reknit.analysis.variables import Variables, check_names
+from reknit.analysis.variables import Variables
 from reknit.errors import ReknitError, listing, nearest
 from reknit.settings import check_level
 from reknit.table.column import Column
@@ -30,6 +31,7 @@ MOST_DELTAS = 200
 STEPS = np.arange(-4, 5)
 LOG_ODDS_STEP = 0.75
 CONCLUSIONS = {1: "positive", 0: "inconclusive", -1: "negative"}
+BLUE, RED, GREY = "#1f5fa8", "#b3401d", "#555555"
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,38 @@ class TippingPoint:
 
     def figure(self) -> "Figure":
         """The estimate and its interval against delta. Keep it with `.savefig(path)`."""
-        from reknit.analysis.tipping_figure import draw
+        from matplotlib.figure import Figure
 
-        return draw(self)
+        table, ratio = self.table, self.baseline.ratio
+        names = [ratio, f"{ratio}_low", f"{ratio}_high"] if ratio else ["estimate", "low", "high"]
+        estimate, low, high = (table[name] for name in names)
+        figure = Figure(figsize=(7, 4.4), dpi=150, layout="constrained")
+        axes = figure.subplots()
+        interval = f"{100 * self.level:g}% interval"
+        axes.fill_between(table.index, low, high, color=BLUE, alpha=0.15, lw=0, label=interval)
+        axes.plot(estimate, color=BLUE)
+        same = table["conclusion"] == table["conclusion"].loc[0.0]
+        axes.plot(estimate[same], "o", color=BLUE, label="Conclusion holds")
+        if not same.all():
+            axes.plot(estimate[~same], "o", color=RED, markerfacecolor="white", label="It changes")
+        axes.axhline(1 if ratio else 0, color=GREY, linewidth=1, label="No effect")
+        for delta in (self.below, self.above):
+            if delta is not None:
+                axes.axvline(
+                    delta, color=RED, linestyle="--", linewidth=1, label=f"Tips at {delta:+.3g}"
+                )
+        if ratio:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            if high.max() < 20 * low.min():  # few powers of ten are in view
+                axes.yaxis.set_minor_formatter("{x:g}")
+        measure = (ratio or "coefficient").replace("_", " ").capitalize()
+        axes.set_xlabel(fill(f"Delta, {self.shift}", 80), parse_math=False)
+        axes.set_ylabel(fill(f"{measure} of {self.term}", 45), parse_math=False)
+        axes.set_title(fill(self.summary(), 70), loc="left", fontsize=10, parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+        figure.legend(loc="outside lower center", ncols=6, frameon=False, fontsize=8)
+        return figure
 
 
 def tipping_point(
@@ -117,7 +148,8 @@ def tipping_point(
     spelling = Spelling(list(frame.columns))
     column = spelling.check(str(column))
     outcome, terms = parse(formula, spelling)
-    check_names([outcome, *chain(*terms)], spelling)
+    for name in chain(*map(names_in, [outcome, *chain(*terms)])):
+        spelling.check(spelling.show(name))
     check_level(level)
     if not hasattr(imputer, "plan_"):
         imputer.fit(table)

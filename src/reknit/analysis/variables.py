@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
+from formulaic.transforms import TRANSFORMS
 
-from reknit.analysis.formula import MAX_COEFFICIENTS, Spelling, too_large
+from reknit.analysis.formula import MAX_COEFFICIENTS, Spelling, names_in, too_large
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.files import value_labels
@@ -20,6 +20,7 @@ from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
 
 Factor = Floats | pd.Categorical  # NaN in the rows that stay empty
 MOST_SPLINE_TERMS = 20
+_CENTRED = {"constraints": "center"}
 
 
 class Variables:
@@ -60,7 +61,7 @@ class Variables:
             case ast.Call(ast.Name("I"), [inner], []):
                 node = inner
         node_text = self.spelling.show(node, quoted=True)
-        read = {column.name: (column, codes) for column, codes in map(self._read, _names(node))}
+        read = {column.name: (column, codes) for column, codes in map(self._read, names_in(node))}
         codes = np.column_stack(
             [codes for _, codes in read.values()] or [np.zeros(len(self.frame))]
         )
@@ -111,16 +112,14 @@ class Variables:
         names = [cells.number_text(one) if isinstance(one, float) else str(one) for one in levels]
         return pd.Categorical.from_codes(positions, pd.Index(names, dtype=object))
 
-    def with_value_labels(self, node: ast.expr, factor: Factor) -> Factor:
-        """Name the codes of a column from SPSS or Stata by their labels."""
-        if not isinstance(factor, pd.Categorical):
+    def predictor(self, node: ast.expr) -> Factor:
+        """A factor, with the codes of a column from SPSS or Stata named by their labels."""
+        if not isinstance(factor := self.factor(node), pd.Categorical):
             return factor
         name = self.spelling.show(node.args[0] if isinstance(node, ast.Call) else node)
-        labels = value_labels(self.frame).get(name, {})
-        spelt = {cells.exact_key(code): label for code, label in labels.items()}
-        renamed = {level: spelt.get(level, level) for level in factor.categories}
-        distinct = len(set(renamed.values())) == len(renamed)
-        return factor.rename_categories(renamed) if distinct else factor
+        spelt = {cells.exact_key(c): v for c, v in value_labels(self.frame).get(name, {}).items()}
+        renamed = pd.Index([spelt.get(level, level) for level in factor.categories])
+        return factor.rename_categories(renamed) if renamed.is_unique else factor
 
     def _with_reference(self, node: ast.expr, choice: ast.expr) -> pd.Categorical:
         match choice:
@@ -148,22 +147,5 @@ class Variables:
                 "distinct values, as in spline(age, 3)."
             )
         basis = np.full((len(values), n_terms), np.nan)
-        basis[known] = patsy.cr(values[known], df=n_terms, constraints="center")
+        basis[known] = pd.DataFrame(dict(TRANSFORMS["cr"](values[known], n_terms, **_CENTRED)))
         return basis
-
-
-def _names(node: ast.expr) -> list[ast.Name]:
-    """The names in an expression, apart from those of its functions."""
-    parts = list(ast.walk(node))
-    functions = {id(part.func) for part in parts if isinstance(part, ast.Call)}
-    return [part for part in parts if isinstance(part, ast.Name) and id(part) not in functions]
-
-
-def check_names(nodes: list[ast.expr], spelling: Spelling) -> None:
-    for node in nodes:
-        for name in _names(node):
-            spelling.check(spelling.show(name))
-
-
-def is_empty(factor: Factor) -> Mask:
-    return np.reshape(pd.isna(factor), (len(factor), -1)).sum(1) > 0

@@ -7,7 +7,7 @@ import typer
 
 from reknit import progress
 from reknit.atomic import staged
-from reknit.cli import pooled_output, reading
+from reknit.cli import reading
 from reknit.cli.common import (
     AsJson,
     Family,
@@ -20,6 +20,7 @@ from reknit.cli.common import (
     check_outputs,
     say,
 )
+from reknit.cli.pool import show_json, show_pooled
 from reknit.errors import ReknitError
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
@@ -88,7 +89,7 @@ def command(
         with staged(plot) as (draft,):
             found.figure().savefig(draft)
     if as_json:
-        pooled_output.show_json(
+        show_json(
             found.baseline,
             "deltas",
             found.table,
@@ -101,5 +102,5 @@ def command(
             above=found.above,
         )
     else:
-        pooled_output.show_pooled(found.baseline, found.table, level)
+        show_pooled(found.baseline, found.table, level)
         say(f"\nDelta is {found.shift}. {found.summary()}")
