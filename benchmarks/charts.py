@@ -17,7 +17,7 @@ import reknit
 from reknit import scoring
 from reknit.dental import cases
 from reknit.dental.chart import Chart
-from reknit.dental.protocols import PROTOCOLS, protocol_cells
+from reknit.dental.protocols import PROTOCOLS, skipped_cells
 from reknit.dental.structure import chart_of
 
 
@@ -83,7 +83,7 @@ def main() -> None:
         for own in [[entry.column for entry in chart.entries if entry.tooth == tooth]]
     }
     full = pd.concat([full, pd.DataFrame(presence)], axis=1)
-    partial = full.mask(protocol_cells(full, None, arguments.protocol))
+    partial = full.mask(skipped_cells(arguments.protocol, full, reknit.Schema())[0])
     shares = {
         "full charts": shares_as_read(full, chart),
         "partial, as read": shares_as_read(partial, chart),

@@ -6,7 +6,7 @@ import pytest
 from tables import with_gaps
 
 import reknit
-from reknit.dental.protocols import protocol_cells
+from reknit.dental.protocols import skipped_cells
 from reknit.studies.periodontal_cohort import periodontal_cohort
 
 COHORT = periodontal_cohort(100, gaps=0)
@@ -87,7 +87,8 @@ def test_a_repeated_site_is_refused():
 
 
 def ramfjord_after(n_full):
-    return COHORT.mask(protocol_cells(COHORT, None, "ramfjord") & (COHORT.index >= n_full)[:, None])
+    skipped, _ = skipped_cells("ramfjord", COHORT, reknit.Schema())
+    return COHORT.mask(skipped & (COHORT.index >= n_full)[:, None])
 
 
 def only_teeth(numbers):

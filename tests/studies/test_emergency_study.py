@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import reknit
-from reknit.studies.emergency import study
-from reknit.studies.emergency.cases import Cases
+from reknit.studies import emergency as study
+from reknit.studies.emergency_cases import Cases
 from reknit.studies.emergency_cohort import emergency_cohort
 
 

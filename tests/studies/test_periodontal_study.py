@@ -5,7 +5,7 @@ from tables import clinic, with_gaps
 
 import reknit
 from reknit import scoring
-from reknit.studies.periodontal import simulation, study
+from reknit.studies import periodontal as study
 from reknit.studies.periodontal_paper_cohort import (
     TOOTH_COLUMNS,
     best_possible_fill,
@@ -20,7 +20,7 @@ def errors(fill, seed):
 
 
 def test_the_autoencoder_gives_the_published_errors():
-    schema = {"columns": simulation.BLEEDING, "chart": {"enabled": False}}
+    schema = {"columns": study.BLEEDING, "chart": {"enabled": False}}
     imputers = [
         reknit.Imputer("dae-periodontal", schema, False, random_state=seed) for seed in range(10)
     ]

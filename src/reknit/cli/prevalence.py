@@ -62,11 +62,7 @@ def command(
     if output:
         keys = [column.name for column in imputer.plan_.columns if column.kind == "identifier"]
         chart = chart_of(imputer.plan_.structure)
-        keys = (
-            list(filter(None, [chart.patient, chart.visit]))
-            if chart and chart.patient
-            else keys[:1]
-        )
+        keys = chart.keys if chart and chart.patient else keys[:1]
         patients = found.patients.add_prefix("p_")
         patients.insert(0, "row", table.index.get_indexer(patients.index) + 1)
         for key in reversed(keys):

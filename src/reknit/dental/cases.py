@@ -4,12 +4,11 @@ import numpy as np
 
 from reknit.arrays import Floats, Ints
 from reknit.dental.chart import Chart
-from reknit.dental.teeth import INTERPROXIMAL, N_TEETH, from_midline
+from reknit.dental.teeth import INTERPROXIMAL, TEETH
 from reknit.errors import ReknitError
 
 CATEGORIES = ("none", "mild", "moderate", "severe")
 NO_TEETH = -1
-COUNTED_TEETH = [tooth for tooth in range(1, N_TEETH + 1) if from_midline(tooth) < 8]
 
 
 def check_full_mouth(chart: Chart) -> None:
@@ -17,7 +16,7 @@ def check_full_mouth(chart: Chart) -> None:
     has_sites = all(
         set(INTERPROXIMAL) <= set(chart.sites.get(m, ())) for m in ("depth", "attachment")
     )
-    if not has_sites or not set(COUNTED_TEETH) <= set(chart.teeth):
+    if not has_sites or not set(TEETH) <= set(chart.teeth):
         raise ReknitError(
             "The case definitions need depth and attachment at the four interproximal sites of 28 "
             "teeth, and some of those are recorded in nobody. Add a sample of full-mouth charts to "
@@ -30,7 +29,7 @@ def classify(chart: Chart, mouths: dict[str, Floats]) -> Ints:
 
     def worst(measurement: str) -> Floats:
         sites = [chart.sites[measurement].index(site) for site in INTERPROXIMAL]
-        return np.fmax.reduce(mouths[measurement][:, np.subtract(COUNTED_TEETH, 1)][..., sites], 2)
+        return np.fmax.reduce(mouths[measurement][:, np.subtract(TEETH, 1)][..., sites], 2)
 
     depth, attachment = worst("depth"), worst("attachment")
 

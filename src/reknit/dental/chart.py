@@ -1,4 +1,4 @@
-"""Where each cell of a table sits in the mouth, in the wide layout or the long one."""
+"""Where each cell of a table sits in the mouth, in a wide table or a long one."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,17 +70,20 @@ class Chart:
     @cached_property
     def sites(self) -> dict[str, tuple[str, ...]]:
         """By measurement, the sites at which it is recorded."""
-        pairs = {(self.entries[entry].measurement, site) for entry, _, site in self.recorded}
-        return {
-            measurement: found
-            for measurement in names.MEASUREMENTS
-            if (
-                found := tuple(s for place, s in enumerate(PLACES) if (measurement, place) in pairs)
-            )
-        }
+        pairs = {(self.entries[entry].measurement, PLACES[at]) for entry, _, at in self.recorded}
+        found = {m: tuple(s for s in PLACES if (m, s) in pairs) for m in names.MEASUREMENTS}
+        return {measurement: sites for measurement, sites in found.items() if sites}
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that tell a long table's mouths apart."""
+        return [name for name in (self.patient, self.visit) if name]
 
     def tooth_label(self, tooth: int) -> str:
-        return teeth.tooth_label(tooth, self.numbering)
+        side, place = teeth.quadrant(tooth), teeth.from_midline(tooth)
+        if self.numbering == "palmer":
+            return f"{teeth.QUADRANTS[side].upper()}{place}"
+        return str(tooth) if self.numbering == "universal" else f"{side + 1}{place}"
 
     def describe(self) -> str:
         numbering = {"universal": "Universal", "fdi": "FDI", "palmer": "Palmer"}[self.numbering]
@@ -101,8 +104,7 @@ class Chart:
             keys = number_patients(frame, self.site_columns)
             examples = frame[list(self.site_columns)].iloc[np.unique(keys, return_index=True)[1]]
             site = np.array([self._site(parts) for parts in examples.to_numpy(object)], int)[keys]
-        patient = number_patients(frame, [self.patient, *([self.visit] if self.visit else [])])
-        return Rows(patient, tooth[positions], site)
+        return Rows(number_patients(frame, self.keys), tooth[positions], site)
 
     def checked_rows(self, frame: pd.DataFrame) -> Rows:
         """`rows`, where each row of a long table has a place of its own."""
@@ -146,7 +148,7 @@ class Chart:
         }
 
     def present(self, frame: pd.DataFrame, rows: Rows, recorded: dict[str, Mask]) -> Mask:
-        """(n_patients, 33), by Universal number. `recorded` marks each column's observed cells."""
+        """(n_patients, 33), by Universal number. `recorded` marks each column's recorded cells."""
         present = np.zeros((rows.n_patients, N_TEETH + 1), dtype=bool)
         for entry in self.entries:
             own = recorded[entry.column]

@@ -1,16 +1,17 @@
-"""What being part of a chart implies for a column."""
+"""What being part of a chart implies for columns: their kinds, their ranges and their sums."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats
+from reknit.arrays import Floats, Mask
 from reknit.dental import names, teeth
 from reknit.dental.chart import Chart, Entry
 from reknit.table.column import Column
+from reknit.table.expressions import quote_name
 from reknit.table.kinds import infer_column
 from reknit.table.schema import ColumnSchema
 
@@ -22,9 +23,7 @@ def implied_entries(
 ) -> dict[str, ColumnSchema]:
     """`entries`, with one kind for all columns of a measurement, however few values each shows."""
     entries = dict(entries)
-    for column in filter(
-        None, (chart.patient, chart.visit, chart.tooth_column, *chart.site_columns)
-    ):
+    for column in filter(None, (*chart.keys, chart.tooth_column, *chart.site_columns)):
         entries[column] = replace(entries[column], kind="identifier", levels=None)
     for entry in chart.presence:
         entries[entry.column] = replace(entries[entry.column], role="ignore")
@@ -38,10 +37,8 @@ def implied_entries(
         if pooled.kind in ("identifier", "text", "empty"):
             continue
         if measurement in names.MILLIMETRES and numeric:
-            whole = pooled.kind != "continuous" and not any(
-                level % 1
-                for level in (() if pooled.level_numbers is None else pooled.level_numbers)
-            )
+            numbers = () if pooled.level_numbers is None else pooled.level_numbers
+            whole = pooled.kind != "continuous" and not any(number % 1 for number in numbers)
             shared["kind"] = "whole" if whole else "continuous"
             if not whole and pooled.step:
                 shared["decimals"] = round(-np.log10(pooled.step))
@@ -98,3 +95,51 @@ def with_shared_ranges(chart: Chart, columns: Mapping[str, Column]) -> tuple[Col
                 column, seen=seen, reason=f"{measurement} in a periodontal chart", per_patient=False
             )
     return tuple(columns.values())
+
+
+def find_sums(chart: Chart, codes: Mapping[str, Floats]) -> list[tuple[str, str, str, int]]:
+    """(attachment, depth, recession, sign), where attachment = depth + sign * recession."""
+    by_place = {entry[1:]: entry.column for entry in chart.entries}
+    triples = [
+        (by_place["attachment", tooth, site], column, by_place["recession", tooth, site])
+        for (measurement, tooth, site), column in by_place.items()
+        if measurement == "depth"
+        and {("attachment", tooth, site), ("recession", tooth, site)} <= by_place.keys()
+    ]
+    if not triples:
+        return []
+    values = np.concatenate([np.stack([codes[name] for name in triple], 1) for triple in triples])
+    attachment, depth, recession = values[np.isfinite(values).all(1)].T
+    agreeing = {
+        sign: int(np.isclose(attachment, depth + sign * recession).sum()) for sign in (1, -1)
+    }
+    sign = max(agreeing, key=lambda sign: agreeing[sign])
+    return [(*triple, sign) for triple in triples] if agreeing[sign] > 0.8 * len(depth) else []
+
+
+def sum_constraint(attachment: str, depth: str, recession: str, sign: int) -> str:
+    operator = "+" if sign > 0 else "-"
+    return f"{quote_name(attachment)} == {quote_name(depth)} {operator} {quote_name(recession)}"
+
+
+def keep_sums(
+    sums: Sequence[tuple[str, str, str, int]], columns: Sequence[Column], codes: Floats, free: Mask
+) -> None:
+    """Set one `free` cell of each site from the other two, in place.
+
+    The general repair would find these values too, but by search, and at hundreds of sites a row.
+    """
+    positions = {column.name: position for position, column in enumerate(columns)}
+    for *triple, sign in sums:
+        places = [positions[name] for name in triple]
+        attachment, depth, recession = (codes[:, place] for place in places)
+        free_attachment, free_depth, free_recession = free[:, places].T
+        by_recession = free_recession & ~free_attachment
+        by_depth = free_depth & ~free_attachment & ~free_recession
+        for place, rows, exact in (
+            (places[0], free_attachment, depth + sign * recession),
+            (places[2], by_recession, sign * (attachment - depth)),
+            (places[1], by_depth, attachment - sign * recession),
+        ):
+            rows = rows & np.isfinite(exact)
+            codes[rows, place] = np.round(exact[rows], 9).clip(*columns[place].natural_range)

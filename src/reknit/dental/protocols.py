@@ -4,17 +4,10 @@ import numpy as np
 import pandas as pd
 
 from reknit.arrays import Ints, Mask
+from reknit.dental import teeth
 from reknit.dental.chart import PLACES, Chart
 from reknit.dental.recognition import find_chart
-from reknit.dental.teeth import (
-    INDEX_TEETH,
-    N_TEETH,
-    RAMFJORD,
-    SITES,
-    WHOLE_TOOTH,
-    from_midline,
-    quadrant,
-)
+from reknit.dental.teeth import N_TEETH, RAMFJORD, SITES, WHOLE_TOOTH, from_midline, quadrant
 from reknit.errors import ReknitError
 from reknit.table.patients import first_rows
 from reknit.table.schema import Schema
@@ -27,7 +20,7 @@ PROTOCOLS = {
     "ramfjord": (RAMFJORD, SITES),
     "half-mouth": (_HALF, SITES),  # upper right and lower left
     "buccal-sites": (_ALL_TEETH, ("mb", "b", "db")),
-    "interproximal-sites": (_ALL_TEETH, ("mb", "db", "ml", "dl")),
+    "interproximal-sites": (_ALL_TEETH, teeth.INTERPROXIMAL),
     "half-mouth-buccal": (_HALF, ("mb", "b", "db")),
 }
 
@@ -55,7 +48,7 @@ def look_partial(present: Mask) -> Mask:
         [t for t in _ALL_TEETH if quadrant(t) in (up, low)] for up in (0, 1) for low in (2, 3)
     ]
     within_protocol = np.zeros(len(present), dtype=bool)
-    for examined in (RAMFJORD, INDEX_TEETH, *halves):
+    for examined in (RAMFJORD, teeth.INDEX_TEETH, *halves):
         inside = present[:, examined].sum(1)
         within_protocol |= (inside == present.sum(1)) & (inside >= len(examined) * 2 / 3)
     # Real mouths are alike too, but through a lost arch or lost back teeth.
@@ -76,9 +69,12 @@ def with_all_rows(frame: pd.DataFrame, chart: Chart) -> pd.DataFrame:
     lacking[:, chart.teeth] = True
     lacking[rows.patient, rows.tooth, rows.site] = False
     patient, tooth, site = lacking.nonzero()
-    keys = frame[list(filter(None, [chart.patient, chart.visit]))]
-    added = keys.iloc[first_rows(rows.patient)[patient]].assign(
-        **{chart.tooth_column: [chart.tooth_label(number) for number in tooth.tolist()]},
-        **dict.fromkeys(chart.site_columns, np.array(SITES, dtype=object)[site]),
+    added = (
+        frame[chart.keys]
+        .iloc[first_rows(rows.patient)[patient]]
+        .assign(
+            **{chart.tooth_column: [chart.tooth_label(number) for number in tooth.tolist()]},
+            **dict.fromkeys(chart.site_columns, np.array(SITES, dtype=object)[site]),
+        )
     )
     return pd.concat([frame, added] if len(added) else [frame], ignore_index=True)

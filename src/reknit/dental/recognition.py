@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pandas as pd
 
@@ -94,12 +93,10 @@ def _check_declared(frame: pd.DataFrame, declared: ChartSchema) -> None:
             raise ReknitError(f'Under [chart], {alias!r} is not a name such as "depth 16 mb".')
 
 
-def _split(entries: list[Entry]) -> dict[str, Any]:
-    marks = ("present", "absent", "nhanes")
-    return {
-        "entries": tuple(entry for entry in entries if entry.measurement not in marks),
-        "presence": tuple(entry for entry in entries if entry.measurement in marks),
-    }
+def _split(entries: list[Entry]) -> tuple[tuple[Entry, ...], tuple[Entry, ...]]:
+    """The measurements, and the columns that say whether a tooth is there."""
+    marks = tuple(e for e in entries if e.measurement in ("present", "absent", "nhanes"))
+    return tuple(entry for entry in entries if entry not in marks), marks
 
 
 def _surely_teeth(measured: list[names.Name]) -> bool:
@@ -122,9 +119,7 @@ def _wide_chart(found: dict[str, names.Name], declared: ChartSchema) -> Chart | 
     found = {column: name for column, name in found.items() if name.tooth}
     measured = [name for name in found.values() if name.measurement not in ("present", "absent")]
     labels = {name.tooth for name in measured}
-    if not labels:
-        return None
-    if declared == ChartSchema() and not _surely_teeth(measured):
+    if not labels or (declared == ChartSchema() and not _surely_teeth(measured)):
         return None
     nhanes = any(name.nhanes for name in measured)
     numbering = teeth.choose_numbering(
@@ -144,7 +139,7 @@ def _wide_chart(found: dict[str, names.Name], declared: ChartSchema) -> Chart | 
     ]
     # Two columns for one site cannot both be it; the later one stays an ordinary column.
     distinct = {entry[1:]: entry for entry in reversed(entries)}
-    return Chart(numbering, **_split([entry for entry in entries if distinct[entry[1:]] is entry]))
+    return Chart(numbering, *_split([entry for entry in entries if distinct[entry[1:]] is entry]))
 
 
 def _long_chart(frame: pd.DataFrame, schema: Schema, found: dict[str, names.Name]) -> Chart | None:
@@ -162,19 +157,12 @@ def _long_chart(frame: pd.DataFrame, schema: Schema, found: dict[str, names.Name
     numbering = teeth.choose_numbering(labels, declared.numbering) if labels else None
     if numbering is None:
         return None
-    chart = Chart(
-        numbering,
-        (),
-        patient=patient,
-        tooth_column=tooth,
-        site_order=tuple(declared.site_order or ()),
-    )
     visits = [column for column in others if column != patient and _VISIT_COLUMN.fullmatch(column)]
     sites = tuple(declared.site or filter(_SITE_COLUMN.fullmatch, others))
     if not declared.site and not frame.duplicated([patient, tooth, *visits[:1]]).any():
         sites = ()  # with one row per tooth, a `site` is a clinic
-    if declared.visit or frame.duplicated([patient, tooth, *sites]).any():
-        chart = replace(chart, visit=declared.visit or next(iter(visits), None))
+    revisited = visits and frame.duplicated([patient, tooth, *sites]).any()
+    visit = declared.visit or (visits[0] if revisited else None)
     entries = [
         Entry(
             column,
@@ -185,4 +173,5 @@ def _long_chart(frame: pd.DataFrame, schema: Schema, found: dict[str, names.Name
         for column, name in found.items()
         if column not in (patient, tooth)
     ]
-    return replace(chart, site_columns=sites, **_split(entries))
+    chart = Chart(numbering, *_split(entries), patient=patient, visit=visit, tooth_column=tooth)
+    return replace(chart, site_columns=sites, site_order=tuple(declared.site_order or ()))

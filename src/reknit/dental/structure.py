@@ -1,4 +1,4 @@
-"""The Structure of a periodontal chart: a method sees one row per mouth, in either layout."""
+"""The Structure of a periodontal chart: a method sees one row per mouth, however it was saved."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats, Ints, Mask
+from reknit.dental import columns as charted
 from reknit.dental import teeth
 from reknit.dental.chart import PLACES, Chart
-from reknit.dental.columns import implied_entries, with_recorded, with_shared_ranges
 from reknit.dental.protocols import PROTOCOLS, skipped_cells
 from reknit.dental.recognition import find_chart
-from reknit.dental.sums import find_sums, keep_sums, sum_constraint
 from reknit.table.column import Column
 from reknit.table.grouped_rows import GroupedRows
 from reknit.table.patients import mark_per_patient
@@ -36,7 +35,7 @@ ABSENT, UNCHARTED = 1, 2  # in `Placement.impossible`
 @dataclass(frozen=True, kw_only=True)
 class Mouths(Structure):
     chart: Chart
-    sums: tuple[tuple[str, str, str, int], ...] = ()  # see sums.py
+    sums: tuple[tuple[str, str, str, int], ...] = ()  # see `find_sums`
 
     impossibilities = (
         Impossibility(
@@ -68,7 +67,7 @@ class Mouths(Structure):
         return [self.chart.describe(), *super().describe()]
 
     def implied_entries(self, frame: pd.DataFrame, entries: Entries) -> Entries:
-        return implied_entries(frame, self.chart, entries)
+        return charted.implied_entries(frame, self.chart, entries)
 
     def settled(
         self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats, entries: Entries
@@ -77,13 +76,13 @@ class Mouths(Structure):
             columns = mark_per_patient(columns, codes, self.chart.rows(frame).patient)
         named = {column.name: column for column in columns}
         by_name = dict(zip(named, codes.T, strict=True))
-        chart = with_recorded(self.chart, frame, named, by_name)
+        chart = charted.with_recorded(self.chart, frame, named, by_name)
         if not chart.recorded:
             return GroupedRows(self.group) if self.group else IndependentRows(), columns
         if all(entries[entry.column].fill_anyway for entry in chart.entries):
             chart = replace(chart, assumed_present=tuple(chart.teeth))
-        mouths = replace(self, chart=chart, sums=tuple(find_sums(chart, by_name)))
-        return mouths, with_shared_ranges(chart, named)
+        mouths = replace(self, chart=chart, sums=tuple(charted.find_sums(chart, by_name)))
+        return mouths, charted.with_shared_ranges(chart, named)
 
     @property
     def governed(self) -> set[str]:
@@ -92,10 +91,10 @@ class Mouths(Structure):
     @property
     def ties(self) -> dict[str, str]:
         words = "depth, recession and attachment level add up at each site"
-        return {sum_constraint(*parts): words for parts in self.sums}
+        return {charted.sum_constraint(*parts): words for parts in self.sums}
 
     def keep_ties(self, columns: Sequence[Column], codes: Floats, free: Mask) -> None:
-        keep_sums(self.sums, columns, codes, free)
+        charted.keep_sums(self.sums, columns, codes, free)
 
     def method_columns(self, columns: Sequence[Column]) -> MethodColumns:
         """The patient's own columns, then every site, then whether each tooth is there."""
@@ -113,8 +112,8 @@ class Mouths(Structure):
     def place(self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats) -> Placement:
         chart, positions = self.chart, {column.name: p for p, column in enumerate(columns)}
         rows, gaps, plain = chart.checked_rows(frame), np.isnan(codes), self._outside(columns)
-        observed = {entry.column: ~gaps[:, positions[entry.column]] for entry in chart.entries}
-        present = chart.present(frame, rows, observed)
+        recorded = {entry.column: ~gaps[:, positions[entry.column]] for entry in chart.entries}
+        present = chart.present(frame, rows, recorded)
         sites = np.full((len(chart.entries), teeth.N_TEETH + 1, len(PLACES)), -1)
         sites[*np.transpose(chart.recorded)] = len(plain) + np.arange(len(chart.recorded))
         places: dict[int, Ints | int] = {origin: place for place, origin in enumerate(plain)}
@@ -131,8 +130,8 @@ class Mouths(Structure):
         codes[:, seen.origins < 0] = placement.context
 
     def _outside(self, columns: Sequence[Column]) -> list[int]:
-        charted = self.governed
-        return [p for p, c in enumerate(columns) if c.modelled and c.name not in charted]
+        governed = self.governed
+        return [p for p, c in enumerate(columns) if c.modelled and c.name not in governed]
 
 
 def chart_of(structure: Structure) -> Chart | None:
@@ -148,13 +147,13 @@ def _repeats(chart: Chart, columns: Sequence[Column], n_outside: int) -> Repeats
     ]
     places += [(("present", ""), len(PLACES), tooth) for tooth in chart.teeth]
     slots = {slot: number for number, slot in enumerate(sorted({place[:2] for place in places}))}
-    grid = np.full((len(positions), len(slots)), -1)
+    held = np.full((len(positions), len(slots)), -1)
     for column, (scale, site, tooth) in enumerate(places, n_outside):
         if columns[column].kind != "nominal":
-            grid[positions[tooth], slots[scale, site]] = column
+            held[positions[tooth], slots[scale, site]] = column
     measures = list(dict.fromkeys(scale for scale, _ in slots))
     return Repeats(
-        grid,
+        held,
         np.array([[positions.get(n, -1) for n in teeth.neighbours(t)] for t in chart.teeth]),
         np.array([teeth.sort_of(tooth) for tooth in chart.teeth]),
         np.array([measures.index(scale) for scale, _ in slots]),

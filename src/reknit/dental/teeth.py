@@ -6,6 +6,7 @@ from collections.abc import Collection
 from reknit.errors import ReknitError
 
 N_TEETH = 32
+TEETH = (*range(2, 16), *range(18, 32))  # without the third molars
 SITES = ("mb", "b", "db", "ml", "l", "dl")
 WHOLE_TOOTH = "tooth"
 INTERPROXIMAL = ("mb", "db", "ml", "dl")
@@ -56,12 +57,6 @@ def read_tooth(label: str, numbering: str) -> int:
         return number if number <= N_TEETH else 0
     side, place = divmod(number, 10)
     return tooth_at(side - 1, place) if 1 <= side <= 4 and 1 <= place <= 8 else 0
-
-
-def tooth_label(tooth: int, numbering: str) -> str:
-    if numbering == "palmer":
-        return f"{QUADRANTS[quadrant(tooth)].upper()}{from_midline(tooth)}"
-    return str(tooth) if numbering == "universal" else f"{quadrant(tooth) + 1}{from_midline(tooth)}"
 
 
 def choose_numbering(labels: Collection[str], declared: str | None) -> str | None:

@@ -94,8 +94,8 @@ class SharedTrunk(Trunk):
     def forward(self, features: Tensor) -> Tensor:
         (n_members, n_rows, _), n_positions = features.shape, len(self.sorts)
         split = n_positions * self.d_token
-        grid = n_members, n_rows, n_positions, self.shape.d_hidden
-        tokens = self.first(features[..., :split].reshape(n_members, -1, self.d_token)).view(grid)
+        sizes = n_members, n_rows, n_positions, self.shape.d_hidden
+        tokens = self.first(features[..., :split].reshape(n_members, -1, self.d_token)).view(sizes)
         tokens = tokens + self.factors(features[..., split:])[:, :, None]
         tokens = tokens + self.identity[:, None, self.sorts].to(tokens.dtype)
         links = self.links.to(tokens.dtype).expand(n_members * n_rows, -1, -1)
@@ -108,7 +108,7 @@ class SharedTrunk(Trunk):
         tokens = self.blocks(tokens.flatten(1, 2), hear) * OUTPUT_GAIN
         parts = (
             self.last(tokens).view(n_members, n_rows, -1),
-            self.last_of_mean(tokens.view(grid).mean(2)),
+            self.last_of_mean(tokens.view(sizes).mean(2)),
         )
         return torch.cat(parts, -1).gather(-1, self.output_order.expand(n_members, n_rows, -1))
 

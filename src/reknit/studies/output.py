@@ -1,6 +1,7 @@
 """What a study leaves in its folder: tables, figures and a README that presents them."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -79,3 +80,20 @@ def new_figure(
         panel.set_prop_cycle(color=PALETTE)
         panel.spines[["top", "right"]].set_visible(False)
     return figure, panels
+
+
+def bars(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    """One panel per table, with a group of bars for each row and a colour for each column."""
+    first = next(iter(tables.values()))
+    figure, panels = new_figure(1, len(tables), (4 + 3 * len(tables), 2 + 0.11 * first.size))
+    height = 0.8 / first.shape[1]
+    for panel, (measure, table) in zip(panels, tables.items(), strict=True):
+        for number, (name, values) in enumerate(table.items()):
+            places = np.arange(len(table)) + (number + 0.5) * height - 0.4
+            panel.barh(places, values, height, label=name)
+        panel.set_yticks(range(len(table)), table.index, parse_math=False)
+        panel.set(xlabel=measure, ylim=(len(table) - 0.5, -0.5))
+    if first.shape[1] > 1:
+        handles = panels[0].get_legend_handles_labels()
+        figure.legend(*handles, loc="outside upper center", ncols=5, frameon=False)
+    return figure

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-SITES = ("mb", "b", "db", "ml", "l", "dl")
-TEETH = (*range(2, 16), *range(18, 32))  # Universal numbers, without third molars
-FROM_MIDLINE = np.array([7, 6, 5, 4, 3, 2, 1, 1, 2, 3, 4, 5, 6, 7] * 2)
+from reknit.arrays import Floats
+from reknit.dental.teeth import SITES, TEETH, from_midline
+
+FROM_MIDLINE = np.array([from_midline(tooth) for tooth in TEETH])
 IS_MOLAR = FROM_MIDLINE >= 6
 
 
@@ -32,7 +33,7 @@ def periodontal_cohort(n_rows: int = 300, seed: int = 0, gaps: float = 0.1) -> p
         + 0.015 * (plaque - 43)
         + rng.normal(-0.2, 0.65, n_rows)
     )
-    tooth = severity[:, None] + 0.55 * _tooth_field(rng, n_rows) + 0.11 * (FROM_MIDLINE - 4)
+    tooth = severity[:, None] + 0.55 * _tooth_noise(rng, n_rows) + 0.11 * (FROM_MIDLINE - 4)
     between_teeth = np.array([site not in ("b", "l") for site in SITES])
     side = np.repeat(rng.normal(0, 0.25, (n_rows, len(TEETH), 2)), 3, axis=2)
     site = tooth[..., None] + side + rng.normal(0, 0.35, side.shape)
@@ -43,11 +44,9 @@ def periodontal_cohort(n_rows: int = 300, seed: int = 0, gaps: float = 0.1) -> p
     )
     receding = 0.02 * (age - 54) + rng.normal(-0.45, 0.35, n_rows)
     recession = receding[:, None, None] + 0.3 * site + 0.4 * ~between_teeth
-    recession += 0.35 * _tooth_field(rng, n_rows)[..., None] + rng.normal(0, 0.25, site.shape)
+    recession += 0.35 * _tooth_noise(rng, n_rows)[..., None] + rng.normal(0, 0.25, site.shape)
     attachment = (depth + recession.round().clip(-1, 8)).clip(0)
-    furcation = np.digitize(tooth + rng.logistic(0, 0.35, tooth.shape), [0.9, 1.8, 2.6]).astype(
-        float
-    )
+    furcation = np.digitize(tooth + rng.logistic(0, 0.35, tooth.shape), [0.9, 1.8, 2.6]) * 1.0
     lost = rng.random(tooth.shape) < expit(-3 + 0.9 * tooth + 0.8 * IS_MOLAR)
     depth[lost] = attachment[lost] = furcation[lost] = np.nan
 
@@ -72,9 +71,7 @@ def periodontal_cohort(n_rows: int = 300, seed: int = 0, gaps: float = 0.1) -> p
     return pd.concat([pd.DataFrame(patients), cells, present], axis=1).convert_dtypes()
 
 
-def _tooth_field(
-    rng: np.random.Generator, n_rows: int
-) -> np.ndarray[tuple[int, int], np.dtype[np.float64]]:
+def _tooth_noise(rng: np.random.Generator, n_rows: int) -> Floats:
     """Unit normal noise per tooth, correlated along each arch and between mirror teeth."""
     arch, along = np.divmod(np.arange(len(TEETH)), 14)
     same_arch = arch[:, None] == arch
