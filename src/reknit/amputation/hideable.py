@@ -9,7 +9,6 @@ import numpy as np
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError, nearest
-from reknit.table.column import as_floats, holds_numbers
 from reknit.table.frames import Table, as_frame
 from reknit.table.plan import Plan
 from reknit.table.schema import PASSED_KINDS, SchemaLike, as_schema
@@ -43,8 +42,8 @@ class Hideable:
         for position, column in enumerate(plan.columns):
             if column.kind in PASSED_KINDS:
                 observed[:, position] = ~np.isnan(codes[:, position])
-                if holds_numbers(series := frame[column.name]):
-                    codes[:, position] = as_floats(series)
+                if (series := frame[column.name]).dtype.kind in "iuf":
+                    codes[:, position] = series.to_numpy(float, na_value=np.nan)
         codes[~(observed & np.isfinite(codes))] = np.nan
         informative = np.array([column.modelled for column in plan.columns])
         shared = [position for position, column in enumerate(plan.columns) if column.per_patient]

@@ -12,7 +12,7 @@ from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.files import value_labels
 from reknit.table import spelling as cells
-from reknit.table.column import Column, holds_numbers
+from reknit.table.column import Column
 from reknit.table.expressions import Expression
 from reknit.table.kinds import infer_column
 from reknit.table.notes import notes_of
@@ -41,7 +41,7 @@ class Variables:
         series = self.frame[name]
         column = self.describe(name, series)
         if column.kind in PASSED_KINDS:
-            if not holds_numbers(series):
+            if series.dtype.kind not in "iuf":
                 raise ReknitError(
                     f"Column {name!r} is taken for {column.kind}, not for a variable. If it holds "
                     'labels, declare kind = "nominal" for it in a schema.'

@@ -12,8 +12,8 @@ from reknit.dental import names, teeth
 from reknit.dental.teeth import N_TEETH, SITES, WHOLE_TOOTH
 from reknit.errors import ReknitError
 from reknit.table import spelling
-from reknit.table.column import distinct_cells
 from reknit.table.patients import number_patients
+from reknit.table.profile import Profile, Profiles
 
 PLACES = (*SITES, WHOLE_TOOTH)
 _YES = {"1", "true", "yes", "y"}
@@ -96,15 +96,16 @@ class Chart:
         nowhere = np.full(len(frame), -1)
         if self.patient is None or self.tooth_column is None:
             return Rows(np.arange(len(frame)), nowhere + 1, nowhere)
-        positions, cells = distinct_cells(frame[self.tooth_column])
-        labels = [names.read_tooth_label(spelling.exact_key(cell)) for cell in cells]
+        table = Profiles(frame)
+        named = table[self.tooth_column]
+        labels = [names.read_tooth_label(spelling.exact_key(cell)) for cell in named.cells]
         tooth = np.array([*(teeth.read_tooth(label, self.numbering) for label in labels), 0])
         site = nowhere
         if self.site_columns:
-            keys = number_patients(frame, self.site_columns)
+            keys = number_patients(table, self.site_columns)
             examples = frame[list(self.site_columns)].iloc[np.unique(keys, return_index=True)[1]]
             site = np.array([self._site(parts) for parts in examples.to_numpy(object)], int)[keys]
-        return Rows(number_patients(frame, self.keys), tooth[positions], site)
+        return Rows(number_patients(table, self.keys), tooth[named.positions], site)
 
     def checked_rows(self, frame: pd.DataFrame) -> Rows:
         """`rows`, where each row of a long table has a place of its own."""
@@ -151,12 +152,12 @@ class Chart:
         """(n_patients, 33), by Universal number. `recorded` marks each column's recorded cells."""
         present = np.zeros((rows.n_patients, N_TEETH + 1), dtype=bool)
         for entry in self.entries:
-            own = recorded[entry.column]
-            present[rows.patient[own], rows.locate(entry)[0][own]] = True
+            known = recorded[entry.column]
+            present[rows.patient[known], rows.locate(entry)[0][known]] = True
         present[:, list(self.assumed_present)] = True
         for entry in self.presence:
-            positions, cells = distinct_cells(frame[entry.column])
-            said = np.array([*(_says_present(entry, cell) for cell in cells), None])[positions]
+            own = Profile.of(frame[entry.column])
+            said = np.array([*(_says_present(entry, c) for c in own.cells), None])[own.positions]
             known = pd.notna(said)
             present[rows.patient[known], rows.locate(entry)[0][known]] = said[known]
         return present

@@ -11,8 +11,8 @@ from reknit.dental.chart import Chart, Entry
 from reknit.dental.teeth import WHOLE_TOOTH
 from reknit.errors import ReknitError, nearest
 from reknit.table import spelling
-from reknit.table.column import distinct_cells
 from reknit.table.patients import patient_key
+from reknit.table.profile import Profiles
 from reknit.table.schema import ColumnSchema, Schema, schema_key
 
 FEWEST_TEETH = 4
@@ -147,12 +147,13 @@ def _long_chart(frame: pd.DataFrame, schema: Schema, found: dict[str, names.Name
     tooth = declared.tooth or next(filter(_TOOTH_COLUMN.fullmatch, frame.columns), None)
     others = [column for column in frame.columns if column != tooth]
     found = {column: name for column, name in found.items() if not name.tooth}
-    patient = schema.group or (patient_key(frame, others) if tooth else None)
+    table = Profiles(frame)
+    patient = schema.group or (patient_key(table, others) if tooth else None)
     if not (
         tooth and patient and {name.measurement for name in found.values()} & set(names.MILLIMETRES)
     ):
         return None
-    cells = [cell for cell in distinct_cells(frame[tooth])[1] if not spelling.is_label_gap(cell)]
+    cells = table[tooth].cells[~table[tooth].is_gap]
     labels = {names.read_tooth_label(spelling.exact_key(cell)) for cell in cells}
     numbering = teeth.choose_numbering(labels, declared.numbering) if labels else None
     if numbering is None:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.dental import columns as charted
@@ -17,6 +16,7 @@ from reknit.dental.recognition import find_chart
 from reknit.table.column import Column
 from reknit.table.grouped_rows import GroupedRows
 from reknit.table.patients import mark_per_patient
+from reknit.table.profile import Profiles
 from reknit.table.schema import Schema
 from reknit.table.structure import (
     Entries,
@@ -49,8 +49,8 @@ class Mouths(Structure):
     redraws = False
 
     @classmethod
-    def find(cls, frame: pd.DataFrame, schema: Schema) -> Self | None:
-        chart = find_chart(frame, schema)
+    def find(cls, table: Profiles, schema: Schema) -> Self | None:
+        chart = find_chart(table.frame, schema)
         return cls(schema.group or chart.patient, chart=chart) if chart else None
 
     @classmethod
@@ -66,17 +66,17 @@ class Mouths(Structure):
     def describe(self) -> list[str]:
         return [self.chart.describe(), *super().describe()]
 
-    def implied_entries(self, frame: pd.DataFrame, entries: Entries) -> Entries:
-        return charted.implied_entries(frame, self.chart, entries)
+    def implied_entries(self, table: Profiles, entries: Entries) -> Entries:
+        return charted.implied_entries(table.frame, self.chart, entries)
 
     def settled(
-        self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats, entries: Entries
+        self, table: Profiles, columns: Sequence[Column], codes: Floats, entries: Entries
     ) -> tuple[Structure, Sequence[Column]]:
         if self.group:
-            columns = mark_per_patient(columns, codes, self.chart.rows(frame).patient)
+            columns = mark_per_patient(columns, codes, self.chart.rows(table.frame).patient)
         named = {column.name: column for column in columns}
         by_name = dict(zip(named, codes.T, strict=True))
-        chart = charted.with_recorded(self.chart, frame, named, by_name)
+        chart = charted.with_recorded(self.chart, table.frame, named, by_name)
         if not chart.recorded:
             return GroupedRows(self.group) if self.group else IndependentRows(), columns
         if all(entries[entry.column].fill_anyway for entry in chart.entries):
@@ -109,11 +109,11 @@ class Mouths(Structure):
         origins = np.array([*plain, *sites, *[-1] * len(present)], dtype=np.int64)
         return MethodColumns(seen, origins, _repeats(chart, seen, len(plain)))
 
-    def place(self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats) -> Placement:
+    def place(self, table: Profiles, columns: Sequence[Column], codes: Floats) -> Placement:
         chart, positions = self.chart, {column.name: p for p, column in enumerate(columns)}
-        rows, gaps, plain = chart.checked_rows(frame), np.isnan(codes), self._outside(columns)
+        rows, gaps, plain = chart.checked_rows(table.frame), np.isnan(codes), self._outside(columns)
         recorded = {entry.column: ~gaps[:, positions[entry.column]] for entry in chart.entries}
-        present = chart.present(frame, rows, recorded)
+        present = chart.present(table.frame, rows, recorded)
         sites = np.full((len(chart.entries), teeth.N_TEETH + 1, len(PLACES)), -1)
         sites[*np.transpose(chart.recorded)] = len(plain) + np.arange(len(chart.recorded))
         places: dict[int, Ints | int] = {origin: place for place, origin in enumerate(plain)}

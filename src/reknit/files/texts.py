@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from reknit.arrays import Ints, Mask
 from reknit.table import spelling
-from reknit.table.column import distinct_cells
+from reknit.table.profile import Profile
 
 _PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
@@ -102,17 +102,17 @@ def spell_each(
     series: "pd.Series[Any]", spell: Callable[[Any], str], gap: str = ""
 ) -> np.ndarray[Any, Any]:
     """The text of every cell."""
-    positions, cells = distinct_cells(series)
-    values = cells.to_numpy() if cells.dtype.kind == "f" else cells
+    profile = Profile.of(series)
+    values = profile.cells.to_numpy() if profile.cells.dtype.kind == "f" else profile.cells
     texts = [gap if value != value else spell(value) for value in values]
-    return np.array([*texts, gap], dtype=object)[positions]
+    return np.array([*texts, gap], dtype=object)[profile.positions]
 
 
 def text_cells(series: "pd.Series[Any]") -> list[str]:
     """The column's distinct cells that are text."""
     if series.dtype.kind in "iufbmM":
         return []
-    return [cell for cell in distinct_cells(series)[1] if isinstance(cell, str)]
+    return [cell for cell in Profile.of(series).cells if isinstance(cell, str)]
 
 
 def has_padded_codes(series: "pd.Series[Any]") -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from reknit.arrays import Ints
 from reknit.table import spelling
-from reknit.table.column import distinct_cells
+from reknit.table.profile import Profile
 
 
 def patient_keys(part: pd.DataFrame, first_row: int, group: str | None) -> Ints:
@@ -16,10 +16,9 @@ def patient_keys(part: pd.DataFrame, first_row: int, group: str | None) -> Ints:
     places = np.arange(first_row, first_row + len(part))
     if group is None:
         return places
-    positions, cells = distinct_cells(part[group])
-    hashes = pd.util.hash_array(np.array([*map(spelling.exact_key, cells), ""], dtype=object))
-    unnamed = np.array([*map(spelling.is_label_gap, cells), True])
-    return np.where(unnamed[positions], places, hashes.view(np.int64)[positions])
+    key = Profile.of(part[group])
+    hashes = pd.util.hash_array(np.array([*map(spelling.exact_key, key.cells)], dtype=object))
+    return np.where(key.spread(key.is_gap, True), places, key.spread(hashes.view(np.int64), 0))
 
 
 class Spans(NamedTuple):

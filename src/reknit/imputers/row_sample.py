@@ -15,9 +15,9 @@ import pandas as pd
 from reknit.arrays import Floats
 from reknit.imputers.patient_rows import patient_keys
 from reknit.table import spelling
-from reknit.table.column import distinct_cells
 from reknit.table.limits import MAX_LEVELS
 from reknit.table.noise import cell_uniforms
+from reknit.table.profile import Profile
 from reknit.table.schema import LEVEL_KINDS, Schema
 
 SAMPLE_ROWS = 100_000
@@ -56,7 +56,8 @@ class Sampler:
         order = np.argsort(priorities)
         labels = {}
         for name, series in part.items():
-            positions, cells = distinct_cells(series)
+            profile = Profile.of(series)
+            positions, cells = profile.positions, profile.cells
             if name != self.group and len(cells) <= self._most_labels(str(name), cells):
                 rows = order[positions[order] >= 0]
                 found = _lowest(

@@ -13,32 +13,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats, Ints, Mask
+from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError
-from reknit.table import clock, spelling
+from reknit.table import spelling
+from reknit.table.profile import Profile
 from reknit.table.schema import CLOCK_KINDS, PASSED_KINDS
 from reknit.table.spelling import Level
 
 UNKNOWN = math.inf
-
-
-def distinct_cells(series: "pd.Series[Any]") -> tuple[Ints, "pd.Index[Any]"]:
-    """Each cell's position among the distinct ones (-1 for a null), and those cells."""
-    try:
-        positions, cells = pd.factorize(series)
-    except (TypeError, NotImplementedError):  # lists and dicts cannot be hashed
-        positions, cells = pd.factorize(series.astype(object).map(repr, na_action="ignore"))
-    if isinstance(cells, pd.CategoricalIndex):
-        cells = cells.categories[cells.codes]
-    return positions.astype(np.int64), cells
-
-
-def holds_numbers(series: "pd.Series[Any] | pd.Index[Any]") -> bool:
-    return series.dtype.kind in "iuf"
-
-
-def as_floats(series: "pd.Series[Any] | pd.Index[Any]") -> Floats:
-    return np.array(series.to_numpy(dtype=float, na_value=np.nan))
 
 
 @dataclass(frozen=True)
@@ -97,64 +79,45 @@ class Column:
         return np.isfinite(codes) & ((codes < self.least) | (codes > self.most))
 
     def encode(self, series: "pd.Series[Any]") -> Floats:
-        coded = {spelling.loose_key(code) for code in (*self.missing, *self.not_applicable)}
-        if holds_numbers(series):
-            codes = as_floats(series)
-            self._refuse_infinities(codes)
-            if not self.is_label and self.kind not in (*CLOCK_KINDS, *PASSED_KINDS, "empty"):
-                gap_numbers = np.array([spelling.as_number(code) for code in coded], dtype=float)
-                codes[np.isin(codes, gap_numbers)] = np.nan
-                return codes
-            if self.kind in PASSED_KINDS and not coded:
-                return np.where(np.isnan(codes), np.nan, UNKNOWN)
-        positions, cells = distinct_cells(series)
-        codes = self._encode_distinct(cells)
-        if coded:
-            codes[[spelling.loose_key(cell) in coded for cell in cells]] = np.nan
-        return np.append(codes, np.nan)[positions]
+        return self.codes(Profile.of(series))
 
-    def _refuse_infinities(self, numbers: Floats) -> None:
-        if self.modelled and np.isinf(numbers).any():
+    def codes(self, profile: Profile) -> Floats:
+        """Each row's code."""
+        if self.kind in (*PASSED_KINDS, "empty"):
+            codes, gaps = np.full(len(profile.cells), np.nan), profile.is_gap
+        else:
+            codes = self._read(profile)
+            worded = self.is_label and self.level_numbers is None
+            gaps = profile.is_gap | (not worded and profile.texts(spelling.is_number_gap))
+        codes = np.where(np.isnan(codes) & ~gaps, UNKNOWN, codes)
+        codes[profile.among((*self.missing, *self.not_applicable))] = np.nan
+        return np.asarray(profile.spread(codes, np.nan))
+
+    def _read(self, profile: Profile) -> Floats:
+        """The code of each distinct cell, or NaN."""
+        numeric = profile.is_numeric or not (self.is_label or self.kind in CLOCK_KINDS)
+        if self.modelled and numeric and np.isinf(profile.numbers).any():
             raise ReknitError(
                 f"Column {self.name!r} contains infinity. Replace it with a number or leave the "
                 'cell empty, or give the column role = "ignore" in a schema.'
             )
-
-    def _encode_distinct(self, cells: "pd.Index[Any]") -> Floats:
-        if self.kind in (*PASSED_KINDS, "empty"):
-            return np.array([np.nan if spelling.is_label_gap(c) else UNKNOWN for c in cells], float)
-        if self.is_label:
-            return self._encode_labels(cells)
         if self.kind in CLOCK_KINDS:
-            codes = clock.to_numbers(self.kind, cells)
-        else:
-            codes = np.array([spelling.as_measurement(cell) for cell in cells], dtype=float)
-            self._refuse_infinities(codes)
-        for position in np.flatnonzero(np.isnan(codes)).tolist():
-            cell = cells[position]
-            codes[position] = np.nan if spelling.is_number_gap(cell) or pd.isna(cell) else UNKNOWN
-        return codes
-
-    def _encode_labels(self, cells: "pd.Index[Any]") -> Floats:
+            return spelling.clock_numbers(self.kind, profile.cells)
+        if not self.is_label:
+            return profile.numbers
         exact = {spelling.exact_key(level): code for code, level in enumerate(self.levels)}
         loose = {spelling.loose_key(level): code for code, level in enumerate(self.levels)}
-        numbers = self.level_numbers
-        by_number = {} if numbers is None else {n: code for code, n in enumerate(numbers.tolist())}
-        is_gap = spelling.is_label_gap if numbers is None else spelling.is_number_gap
-
-        def code_of(cell: Any) -> float:
-            code = exact.get(spelling.exact_key(cell), loose.get(spelling.loose_key(cell)))
-            if code is None:
-                code = by_number.get(spelling.as_number(cell))
-            return (
-                code if code is not None else np.nan if is_gap(cell) or pd.isna(cell) else UNKNOWN
-            )
-
-        return np.array([code_of(cell) for cell in cells], dtype=float)
+        numbers = () if self.level_numbers is None else self.level_numbers
+        by_number = {number: code for code, number in enumerate(numbers)}
+        codes = [
+            exact.get(spelling.exact_key(c), loose.get(key, by_number.get(spelling.as_number(c))))
+            for c, key in zip(profile.cells, profile.keys, strict=True)
+        ]
+        return np.array(codes, dtype=float)
 
     def encode_constant(self, value: Any) -> float:
         """The code of a value that a schema names, or NaN where the column cannot hold it."""
-        code = self._encode_distinct(pd.Index([value], dtype=object))[0]
+        code = self._read(Profile.of(pd.Series([value], dtype=object)))[0]
         return float(code) if np.isfinite(code) else np.nan
 
     def snap(self, codes: Floats, rounding: bool = True) -> Floats:
@@ -177,4 +140,5 @@ class Column:
         """Values for finite, valid `codes`."""
         if self.is_label:
             return pd.Index(self.levels, dtype=object)[codes.astype(int)]
-        return clock.from_numbers(self.kind, codes) if self.kind in CLOCK_KINDS else pd.Index(codes)
+        is_clock = self.kind in CLOCK_KINDS
+        return spelling.clock_values(self.kind, codes) if is_clock else pd.Index(codes)

@@ -10,6 +10,7 @@ import pandas as pd
 from reknit.arrays import Floats, Mask
 from reknit.table.column import Column
 from reknit.table.patients import mark_per_patient, mean_of_other_rows
+from reknit.table.profile import Profiles
 from reknit.table.schema import Schema
 from reknit.table.structure import DrawCells, Entries, MethodColumns, Placement, Structure
 
@@ -20,7 +21,7 @@ TURNS = 4  # a patient's further rows share the last turn
 @dataclass(frozen=True)
 class GroupedRows(Structure):
     @classmethod
-    def find(cls, frame: pd.DataFrame, schema: Schema) -> Self | None:
+    def find(cls, table: Profiles, schema: Schema) -> Self | None:
         return cls(schema.group) if schema.group else None
 
     @classmethod
@@ -28,9 +29,9 @@ class GroupedRows(Structure):
         return cls(state["group"]) if state["group"] else None
 
     def settled(
-        self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats, entries: Entries
+        self, table: Profiles, columns: Sequence[Column], codes: Floats, entries: Entries
     ) -> tuple[Structure, Sequence[Column]]:
-        return self, mark_per_patient(columns, codes, self.patients(frame, columns))
+        return self, mark_per_patient(columns, codes, self.patients(table, columns))
 
     def method_columns(self, columns: Sequence[Column]) -> MethodColumns:
         plain, origins, _ = super().method_columns(columns)
@@ -40,11 +41,11 @@ class GroupedRows(Structure):
         ]
         return MethodColumns(plain + context, np.r_[origins, np.full(len(context), -1)])
 
-    def place(self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats) -> Placement:
-        patients = self.patients(frame, columns)
+    def place(self, table: Profiles, columns: Sequence[Column], codes: Floats) -> Placement:
+        patients = self.patients(table, columns)
         modelled = (column for column in columns if column.modelled)
         shared = {place: patients for place, column in enumerate(modelled) if column.per_patient}
-        return replace(super().place(frame, columns, codes), patients=patients, shared=shared)
+        return replace(super().place(table, columns, codes), patients=patients, shared=shared)
 
     def add_context(self, seen: MethodColumns, placement: Placement, codes: Floats) -> None:
         assert placement.patients is not None

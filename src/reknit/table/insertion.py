@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from reknit.arrays import Ints
 from reknit.table import spelling
-from reknit.table.column import Column, holds_numbers
+from reknit.table.column import Column
 from reknit.table.schema import CLOCK_KINDS
 
 
@@ -26,7 +26,7 @@ def insert(
         return insert(plain, column, rows, values).astype(series.dtype)
     stored = _stored(series, arrow, column, values)
     filled = series.copy()
-    if holds_numbers(series) and stored.dtype.kind not in "iuf":
+    if series.dtype.kind in "iuf" and stored.dtype.kind not in "iuf":
         filled = series.astype(object)
     elif series.dtype.kind in "iu" and stored.dtype.kind == "f":
         nullable = "Float64" if arrow is None else "double[pyarrow]"
@@ -64,7 +64,7 @@ def _stored(series: "pd.Series[Any]", arrow: Any, column: Column, values: "pd.In
     # Codes such as "007" stay text, unless the column's own cells have lost their zeros.
     padded = any(map(spelling.is_padded_code, column.levels)) and series.isna().all()
     numeric = not column.is_label or (column.level_numbers is not None and not padded)
-    if holds_numbers(series) and numeric:
+    if series.dtype.kind in "iuf" and numeric:
         numbers = values.to_numpy().astype(float)
         if series.dtype.kind == "f":
             return numbers

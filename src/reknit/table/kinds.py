@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats
 from reknit.errors import ReknitError
-from reknit.table import clock, spelling
-from reknit.table.column import Column, as_floats, distinct_cells, holds_numbers
+from reknit.table import spelling
+from reknit.table.column import Column
 from reknit.table.identifiers import identifying_numbers, identifying_text
 from reknit.table.limits import MAX_CELL_CHARACTERS, MAX_LEVELS
+from reknit.table.profile import Nested, Profile
 from reknit.table.schema import CLOCK_KINDS, LEVEL_KINDS, NUMBER_KINDS, PASSED_KINDS, ColumnSchema
 from reknit.table.spelling import Level
 
@@ -34,13 +35,21 @@ _SCALES = (
 
 
 def infer_column(name: str, series: "pd.Series[Any]", entry: ColumnSchema) -> Column:
+    return decide(Profile.of(series.rename(name)), entry)
+
+
+def decide(profile: Profile, entry: ColumnSchema) -> Column:
     """Describe one column. `entry` overrides whatever it sets."""
-    cells, counts = _recorded_cells(name, series, entry)
-    kind, reason = (
-        (entry.kind, "declared by the schema or the file")
-        if entry.kind
-        else _kind(name, series, cells, counts, entry)
-    )
+    name = profile.name
+    if profile.texts(lambda text: len(text) > MAX_CELL_CHARACTERS).any():
+        raise ReknitError(
+            f"Column {name!r} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, the "
+            "limit. Look for an unclosed quote, or remove the column."
+        )
+    gaps = profile.is_gap | profile.among((*entry.missing, *entry.not_applicable))
+    profile = profile.of_rows(~profile.spread(gaps, True))
+    declared = entry.kind and (entry.kind, "declared by the schema or the file")
+    kind, reason = declared or _kind(profile, entry)
     column = Column(
         name,
         kind,
@@ -52,13 +61,13 @@ def infer_column(name: str, series: "pd.Series[Any]", entry: ColumnSchema) -> Co
     if kind in (*PASSED_KINDS, "empty"):
         return column
     if kind in (*LEVEL_KINDS, "constant"):
-        column = replace(column, levels=_levels(column, series, cells, counts, entry))
+        column = replace(column, levels=_levels(column, profile, entry))
         if not column.levels:
             return replace(column, kind="empty", reason="no value is recorded")
     column = _bounded(column, entry)
-    codes = column.encode(series)
+    codes = column.codes(profile)
     codes = codes[np.isfinite(codes)]
-    if len(codes) < counts.sum() / 2 and entry.role != "ignore":
+    if len(codes) < profile.counts.sum() / 2 and entry.role != "ignore":
         raise ReknitError(
             f"Column {name!r} is declared {kind}, but most of its cells are not"
             f"{' among its levels' if column.levels else ''}. Correct the schema's entry."
@@ -67,74 +76,51 @@ def infer_column(name: str, series: "pd.Series[Any]", entry: ColumnSchema) -> Co
     if not len(codes) and not entry.equals:
         return replace(column, kind="empty", levels=(), reason="no usable value is recorded")
     if not column.is_label:
-        column = replace(column, step=_step(kind, codes, entry, series.dtype == np.float32))
+        column = replace(column, step=_step(kind, codes, entry, profile.dtype == np.float32))
     if column.step and column.outside(column.snap(np.zeros(1))).any():
         raise ReknitError(f"Column {name!r} can hold no value between its min and max. Widen them.")
     return replace(column, seen=_rough_range(codes))
 
 
-def _recorded_cells(
-    name: str, series: "pd.Series[Any]", entry: ColumnSchema
-) -> tuple["pd.Index[Any]", Ints]:
-    """The distinct cells that are not gaps, and how often each occurs."""
-    positions, cells = distinct_cells(series)
-    counts = np.bincount(positions[positions >= 0], minlength=len(cells))
-    kept = np.ones(len(cells), dtype=bool)
-    if holds_numbers(cells):
-        kept &= ~np.isnan(as_floats(cells))
-    elif cells.dtype.kind not in "mM":
-        if any(isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS for cell in cells):
-            raise ReknitError(
-                f"Column {name!r} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, the "
-                "limit. Look for an unclosed quote, or remove the column."
-            )
-        kept &= ~np.fromiter(map(spelling.is_label_gap, cells), bool)
-    if coded := {spelling.loose_key(code) for code in (*entry.missing, *entry.not_applicable)}:
-        kept &= np.fromiter((spelling.loose_key(cell) not in coded for cell in cells), bool)
-    return cells[kept], counts[kept]
-
-
-def _kind(
-    name: str, series: "pd.Series[Any]", cells: "pd.Index[Any]", counts: Ints, entry: ColumnSchema
-) -> tuple[str, str]:
+def _kind(profile: Profile, entry: ColumnSchema) -> tuple[str, str]:
+    name, dtype, cells, counts = profile.name, profile.dtype, profile.cells, profile.counts
     if entry.levels:
         return "binary" if len(entry.levels) == 2 else "nominal", "its levels are declared"
-    if entry.equals and (len(cells) < 3 or holds_numbers(cells)):
+    if entry.equals and (len(cells) < 3 or profile.is_numeric):
         return "continuous", "computed from other columns"
     if not len(cells):
         return "empty", "no value is recorded"
-    if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered and len(cells) > 2:
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and len(cells) > 2:
         return "ordinal", "an ordered categorical"
     if cells.dtype.kind == "m" or isinstance(cells[0], datetime.timedelta):
         return "duration", "lengths of time"
     if cells.dtype.kind == "M":
         return "date", "dates"
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return _label_kind(name, cells, counts)
-    if holds_numbers(cells):
-        return _number_kind(name, as_floats(cells), counts, entry)
-    if any(isinstance(cell, list | dict | bytes | np.ndarray) for cell in series.dropna()[:100]):
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _label_kind(profile)
+    if profile.is_numeric:
+        return _number_kind(name, profile.numbers, counts, entry)
+    if any(isinstance(cell, bytes | Nested) for cell in cells[:100]):
         return "text", "nested or binary values"
-    present = np.array([not spelling.is_number_gap(cell) for cell in cells])
+    present = ~profile.texts(spelling.is_number_gap)
     needed = max(CLEAR_MAJORITY * counts[present].sum(), 1)
     for kind, test in (("date", spelling.is_date), ("time", spelling.is_time)):
         if counts[[test(cell) for cell in cells]].sum() >= needed:
             return kind, f"{kind}s"
-    numbers = np.array([spelling.as_measurement(cell) for cell in cells], dtype=float)
-    parsed = ~np.isnan(numbers)
+    parsed = ~np.isnan(profile.numbers)
     coded = any(spelling.is_padded_code(c) or isinstance(c, bool | np.bool_) for c in cells)
     # Among a few grades, a word such as "3+" is a further grade and not a stray note.
     graded = (
         len(cells) <= MOST_GRADES and (present & ~parsed).any() and counts.sum() > 3 * len(cells)
     )
     if counts[parsed].sum() >= needed and not coded and not graded:
-        distinct, positions = np.unique(numbers[parsed], return_inverse=True)
+        distinct, positions = np.unique(profile.numbers[parsed], return_inverse=True)
         kind, reason = _number_kind(name, distinct, np.bincount(positions, counts[parsed]), entry)
         if kind in ("constant", *LEVEL_KINDS) and (present & ~parsed).any():
             return "continuous", "numbers, and a few stray words"
         censored = any(spelling.as_number(cell) is None for cell in cells[parsed])
         return ("continuous", "numbers, some beyond a limit") if censored else (kind, reason)
-    return _label_kind(name, cells, counts)
+    return _label_kind(profile)
 
 
 def _number_kind(name: str, numbers: Floats, counts: Any, entry: ColumnSchema) -> tuple[str, str]:
@@ -153,11 +139,11 @@ def _number_kind(name: str, numbers: Floats, counts: Any, entry: ColumnSchema) -
     return ("whole", "whole numbers") if whole else ("continuous", "numbers with decimals")
 
 
-def _label_kind(name: str, cells: "pd.Index[Any]", counts: Ints) -> tuple[str, str]:
+def _label_kind(profile: Profile) -> tuple[str, str]:
     labels: Counter[str] = Counter()
-    for cell, count in zip(cells, counts.tolist(), strict=True):
-        labels[spelling.loose_key(cell)] += count
-    if verdict := identifying_text(name, labels):
+    for key, count in zip(profile.keys, profile.counts.tolist(), strict=True):
+        labels[key] += count
+    if verdict := identifying_text(profile.name, labels):
         return verdict
     if len(labels) == 1:
         return "constant", "one value only"
@@ -181,20 +167,14 @@ def _natural_order(key: str) -> tuple[Any, ...]:
     return (1, re.sub(r"\d+", lambda digits: digits[0].zfill(12), key.casefold()), key)
 
 
-def _levels(
-    column: Column,
-    series: "pd.Series[Any]",
-    cells: "pd.Index[Any]",
-    counts: Ints,
-    entry: ColumnSchema,
-) -> tuple[Level, ...]:
+def _levels(column: Column, profile: Profile, entry: ColumnSchema) -> tuple[Level, ...]:
     """The levels in order, each in the spelling that the column uses most."""
-    if max(len(cells), len(entry.levels or ())) > MAX_LEVELS:
+    if max(len(profile.cells), len(entry.levels or ())) > MAX_LEVELS:
         raise ReknitError(
             f"Column {column.name!r} has more than {MAX_LEVELS:,} levels, the limit. Group "
             'them, or declare kind = "identifier" for it in a schema.'
         )
-    commonest = [cells[position] for position in np.argsort(counts, kind="stable")]
+    commonest = list(profile.cells[np.argsort(profile.counts, kind="stable")])
     exact = {spelling.exact_key(cell): spelling.as_level(cell) for cell in commonest}
     loose = {spelling.loose_key(cell): spelling.as_level(cell) for cell in commonest}
     if entry.levels:
@@ -209,8 +189,8 @@ def _levels(
         if numbers and all(key in numbers or spelling.is_number_gap(key) for key in loose):
             loose = numbers
         order = sorted(loose, key=_natural_order)
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            declared = dict.fromkeys(map(spelling.loose_key, series.dtype.categories))
+        if isinstance(profile.dtype, pd.CategoricalDtype):
+            declared = dict.fromkeys(map(spelling.loose_key, profile.dtype.categories))
             order = [key for key in declared if key in loose]
         elif scale := _scale(order):
             order.sort(key=lambda key: scale.index(key.casefold()))
@@ -246,7 +226,7 @@ def _bounded(column: Column, entry: ColumnSchema) -> Column:
 def _step(kind: str, codes: Floats, entry: ColumnSchema, single_precision: bool) -> float:
     """The resolution that the column was recorded at."""
     if kind in CLOCK_KINDS:
-        return clock.resolution(kind, codes)
+        return spelling.clock_step(kind, codes)
     if kind in NUMBER_KINDS and (kind == "whole" or entry.decimals is not None):
         return 1.0 if kind == "whole" else 10.0 ** -(entry.decimals or 0)
     sample = codes[:: max(1, len(codes) // 50_000)]

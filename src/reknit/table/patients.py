@@ -7,32 +7,31 @@ import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats, Ints
-from reknit.table import spelling
-from reknit.table.column import Column, distinct_cells
+from reknit.table.column import Column
 from reknit.table.identifiers import names_a_key, names_a_person
+from reknit.table.profile import Profiles
 
 FEWEST_PATIENTS = 3
 
 
-def patient_key(frame: pd.DataFrame, names: Iterable[str]) -> str | None:
+def patient_key(table: Profiles, names: Iterable[str]) -> str | None:
     """Of the columns named like keys whose values repeat, the one likeliest to name patients."""
-    counts = {name: len(distinct_cells(frame[name])[1]) for name in names if names_a_key(name)}
-    repeating = [name for name, count in counts.items() if 0 < count < frame[name].count()]
+    counts = {name: len(table[name].cells) for name in names if names_a_key(name)}
+    repeating = [name for name in counts if (table[name].counts > 1).any()]
     # A person's key with fewer values spans more of their rows. Another might name a clinic.
     if people := list(filter(names_a_person, repeating)):
         return min(people, key=counts.__getitem__)
     return max(repeating, key=counts.__getitem__, default=None)
 
 
-def number_patients(frame: pd.DataFrame, key: Sequence[str]) -> Ints:
+def number_patients(table: Profiles, key: Sequence[str]) -> Ints:
     """Number the rows' keys from 0, as they first appear. A row with no key stands alone."""
-    numbers = np.zeros(len(frame), dtype=np.int64)
-    for name in key:
-        positions, cells = distinct_cells(frame[name])
-        cleaned = [None if spelling.is_label_gap(cell) else str(cell).strip() for cell in cells]
-        own = np.append(pd.factorize(np.array(cleaned, dtype=object))[0], -1)[positions]
-        own = np.where(own < 0, len(cells) + np.arange(len(frame)), own)
-        numbers = pd.factorize(numbers * (len(cells) + len(frame)) + own)[0]
+    n_rows = len(table.frame)
+    numbers = np.zeros(n_rows, dtype=np.int64)
+    for part in (table[name] for name in key):
+        own = pd.factorize(np.array([str(cell).strip() for cell in part.cells], dtype=object))[0]
+        own = np.where(part.spread(part.is_gap, True), ~np.arange(n_rows), part.spread(own, 0))
+        numbers = pd.factorize(numbers * 2 * n_rows + own)[0]
     return numbers
 
 

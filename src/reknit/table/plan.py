@@ -1,5 +1,6 @@
 """Every decision about a table, kept as data: the columns' kinds, the rules and the structure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,13 +11,14 @@ from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError, listing
 from reknit.table import spelling
 from reknit.table.applicability import infer_conditions
-from reknit.table.column import Column, distinct_cells
-from reknit.table.kinds import infer_column
+from reknit.table.column import Column
+from reknit.table.kinds import decide
 from reknit.table.notes import notes_of
 from reknit.table.patients import first_rows, is_per_patient
+from reknit.table.profile import Profile, Profiles
 from reknit.table.rules import Rules
 from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema, no_such_column
-from reknit.table.structure import Entries, MethodColumns, Structure
+from reknit.table.structure import MethodColumns, Structure
 from reknit.table.structures import structures
 from reknit.table.suspects import suspect_codes
 
@@ -35,21 +37,21 @@ class Plan:
     @classmethod
     def infer(cls, frame: pd.DataFrame, schema: Schema) -> "Plan":
         """Decide everything that `schema` leaves open."""
-        declared, structure = _entries(frame, schema), find_structure(frame, schema)
-        entries = structure.implied_entries(frame, declared)
+        table, declared = Profiles(frame), _entries(frame, schema)
+        structure = _structure(table, schema)
+        entries = structure.implied_entries(table, declared)
+        columns: Sequence[Column] = [decide(table[name], entry) for name, entry in entries.items()]
+        patients = structure.patients(table, columns)
+        columns = [_once_each(c, table[c.name], entries[c.name], patients) for c in columns]
+        codes = _codes(table, columns)
+        structure, columns = structure.settled(table, columns, codes, entries)
         plan = cls(
-            tuple(infer_column(name, frame[name], entry) for name, entry in entries.items()),
+            tuple(columns),
             structure,
-            tuple(schema.constraints),
+            (*schema.constraints, *structure.ties),
             {name: entry.equals for name, entry in entries.items() if entry.equals},
             {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
         )
-        patients = plan.patients(frame)
-        plan = plan._with_repeated_identifiers(frame, entries, patients)
-        codes = plan.encode(frame)
-        structure, columns = structure.settled(frame, plan.columns, codes, entries)
-        constraints = (*plan.constraints, *structure.ties)
-        plan = replace(plan, columns=tuple(columns), structure=structure, constraints=constraints)
         governed = structure.governed
         general = [replace(c, role="ignore") if c.name in governed else c for c in columns]
         undeclared = [
@@ -65,28 +67,7 @@ class Plan:
         return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
 
     def patients(self, frame: pd.DataFrame) -> Ints:
-        return self.structure.patients(frame, self.columns)
-
-    def _with_repeated_identifiers(
-        self, frame: pd.DataFrame, entries: Entries, patients: Ints
-    ) -> "Plan":
-        """A name or number copied over a patient's rows looks like a label: judge one row each."""
-        if patients.max() + 1 == len(patients):
-            return self
-
-        def judged(column: Column) -> Column:
-            series, entry = frame[column.name], entries[column.name]
-            if column.kind not in ("nominal", "whole") or entry.kind or entry.levels:
-                return column
-            if not is_per_patient(column.encode(series), patients):
-                return column
-            recorded = np.flatnonzero(series.notna())
-            once = series.iloc[recorded[first_rows(patients[recorded])]]
-            found = infer_column(column.name, once, entry)
-            reason = found.reason.replace("row", "patient")
-            return replace(found, reason=reason) if found.kind in PASSED_KINDS else column
-
-        return replace(self, columns=tuple(map(judged, self.columns)))
+        return self.structure.patients(Profiles(frame), self.columns)
 
     @cached_property
     def method_columns(self) -> MethodColumns:
@@ -111,9 +92,12 @@ class Plan:
         return np.array([c.role == "fill" and c.kind not in unfilled for c in self.columns])
 
     def encode(self, frame: pd.DataFrame) -> Floats:
+        return self.codes(Profiles(frame))
+
+    def codes(self, table: Profiles) -> Floats:
         """The (n_rows, n_columns) codes of a table with these columns, in any order."""
-        absent = [name for name in self.names if name not in frame.columns]
-        unknown = frame.columns.difference(self.names, sort=False)
+        absent = [name for name in self.names if name not in table.frame.columns]
+        unknown = table.frame.columns.difference(self.names, sort=False)
         if absent or len(unknown):
             problems = [f"lacks {listing(absent)}"] if absent else []
             problems += [f"has the new {listing(unknown)}"] if len(unknown) else []
@@ -121,24 +105,20 @@ class Plan:
                 f"The columns differ from those at fit: this table {' and '.join(problems)}. Give "
                 "it the same columns, in any order (an empty one will do), or fit again."
             )
-        codes = np.empty(frame.shape, order="F")
-        for position, column in enumerate(self.columns):
-            codes[:, position] = column.encode(frame[column.name])
-        return codes
+        return _codes(table, self.columns)
 
-    def declined(self, frame: pd.DataFrame) -> Mask:
+    def declined(self, table: Profiles) -> Mask:
         """Cells that hold, or held in their file, a code that means "does not apply"."""
-        declined = np.zeros(frame.shape, dtype=bool, order="F")
-        file_codes = notes_of(frame).codes
-        for position, column in enumerate(self.columns):
+        declined = np.zeros(table.frame.shape, dtype=bool, order="F")
+        file_codes = notes_of(table.frame).codes
+        for column, own in zip(self.columns, declined.T, strict=True):
             if not (meanings := {spelling.loose_key(code) for code in column.not_applicable}):
                 continue
-            places, cells = distinct_cells(frame[column.name])
-            matches = [spelling.loose_key(cell) in meanings for cell in cells]
-            declined[:, position] = np.append(matches, False)[places]
+            profile = table[column.name]
+            own[:] = profile.spread(profile.among(meanings), False)
             if (original := file_codes.get(column.name)) is not None:
                 rows = original.index[original.map(spelling.loose_key).isin(meanings)]
-                declined[:, position] |= frame.index.isin(rows) & (places < 0)
+                own |= table.frame.index.isin(rows) & (profile.positions < 0)
         return declined
 
     def describe(self, codes: Floats) -> pd.DataFrame:
@@ -160,14 +140,37 @@ class Plan:
 
 
 def find_structure(frame: pd.DataFrame, schema: Schema) -> Structure:
-    if schema.group and schema.group not in frame.columns:
-        raise no_such_column(schema.group, frame.columns)
-    return next(filter(None, (kind.find(frame, schema) for kind in structures())))
+    return _structure(Profiles(frame), schema)
+
+
+def _structure(table: Profiles, schema: Schema) -> Structure:
+    if schema.group and schema.group not in table.frame.columns:
+        raise no_such_column(schema.group, table.frame.columns)
+    return next(filter(None, (kind.find(table, schema) for kind in structures())))
+
+
+def _codes(table: Profiles, columns: Sequence[Column]) -> Floats:
+    codes = np.empty(table.frame.shape, order="F")
+    for position, column in enumerate(columns):
+        codes[:, position] = column.codes(table[column.name])
+    return codes
+
+
+def _once_each(column: Column, profile: Profile, entry: ColumnSchema, patients: Ints) -> Column:
+    """A name or number copied over a patient's rows looks like a label: judge one row each."""
+    open_to_doubt = column.kind in ("nominal", "whole") and not (entry.kind or entry.levels)
+    repeats = patients.max() + 1 < len(patients)
+    if not (open_to_doubt and repeats and is_per_patient(column.codes(profile), patients)):
+        return column
+    recorded = np.flatnonzero(profile.positions >= 0)
+    found = decide(profile.of_rows(recorded[first_rows(patients[recorded])]), entry)
+    reason = found.reason.replace("row", "patient")
+    return replace(found, reason=reason) if found.kind in PASSED_KINDS else column
 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
     """Each column's schema entry, over what its file implies."""
-    for name in (*schema.columns, *([schema.group] if schema.group else [])):
+    for name in schema.columns:
         if name not in frame.columns:
             raise no_such_column(name, frame.columns)
     implied = notes_of(frame).columns
@@ -175,6 +178,6 @@ def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
         name: schema.columns.get(name, ColumnSchema()).over(implied.get(name, {}))
         for name in frame.columns
     }
-    if schema.group:
+    if schema.group in entries:
         entries[schema.group] = replace(entries[schema.group], kind="identifier", levels=None)
     return entries

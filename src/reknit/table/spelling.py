@@ -1,15 +1,21 @@
-"""What the text in one cell means: a gap, a number, a date or a label."""
+"""What a cell means: a gap, a number, a label, days (dates, durations) or seconds (times)."""
 
 import datetime
-import numbers
 import re
 import unicodedata
 from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats
 
 Level = str | int | float | bool
 
+SECONDS_PER_DAY = 86_400
+_EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
 _SPREADSHEET_ERROR = r"#(?:[^\W\d_][\w/ ]*[!?]|N/[ADV]|NV|#+)|Err:\d+"
 _LABEL_GAP = re.compile(rf"|NA|(?i:n/a|nan|null|<na>)|\.|\\N|\?+|{_SPREADSHEET_ERROR}")
 _PACKAGE_GAP = r"\.[A-Za-z_]|0000-00-00(?: 00:00:00)?"  # as Stata, SAS and MySQL export them
@@ -41,7 +47,7 @@ def is_number_gap(cell: object) -> bool:
 def as_number(cell: object) -> float | None:
     if isinstance(cell, str):
         return float(cell) if _NUMBER.fullmatch(cell.strip()) else None
-    return float(cell) if isinstance(cell, numbers.Real | Decimal | np.bool_) else None
+    return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else None
 
 
 def as_measurement(cell: object) -> float | None:
@@ -72,7 +78,7 @@ def number_text(number: float) -> str:
 
 def exact_key(cell: object) -> str:
     """Text by which a cell matches a level, so that 1, 1.0 and " 1" are one label."""
-    if isinstance(cell, bool | np.bool_ | numbers.Integral):
+    if isinstance(cell, bool | np.bool_ | Integral):
         return str(cell)
     number = None if is_padded_code(cell) else as_number(cell)
     if number is None or abs(number) >= 1e15:
@@ -92,3 +98,45 @@ def as_level(cell: object) -> Level:
     """A label as a plain value that JSON can hold."""
     plain = cell.item() if isinstance(cell, np.number | np.bool_) else cell
     return plain if isinstance(plain, bool | int | float) else str(plain).strip()
+
+
+def clock_numbers(kind: str, cells: "pd.Index[Any]") -> Floats:
+    """NaN where a cell is not of this kind. Dates with a time zone count by their local clock."""
+    if kind == "time":
+        return np.array([_seconds(cell) for cell in cells], dtype=float)
+    if kind == "duration":
+        return np.asarray(pd.to_timedelta(cells.astype(object), errors="coerce").to_numpy() / _DAY)
+    if not isinstance(cells, pd.DatetimeIndex):
+        cells = pd.DatetimeIndex(np.array([_moment(cell) for cell in cells], "datetime64[us]"))
+    return np.asarray((cells.tz_localize(None).as_unit("us").to_numpy() - _EPOCH) / _DAY)
+
+
+def _seconds(cell: Any) -> float:
+    if not is_time(cell):
+        return np.nan
+    time = datetime.time.fromisoformat(cell.strip()) if isinstance(cell, str) else cell
+    return float(time.hour * 3600 + time.minute * 60 + time.second)
+
+
+def _moment(cell: Any) -> Any:
+    moment: Any = pd.to_datetime(cell, errors="coerce") if is_date(cell) else pd.NaT
+    return None if moment is pd.NaT else moment.tz_localize(None).to_datetime64()
+
+
+def clock_step(kind: str, numbers: Floats) -> float:
+    """The coarsest of a day, an hour, a minute and a second that every value is a multiple of."""
+    unit = 1 if kind == "time" else SECONDS_PER_DAY
+    seconds = np.round(numbers * unit)
+    step = next(size for size in (SECONDS_PER_DAY, 3600, 60, 1) if not (seconds % size).any())
+    return min(step, 3600) if kind == "time" else step / unit
+
+
+def clock_values(kind: str, numbers: Floats) -> "pd.Index[Any]":
+    """Timestamps, `datetime.time`s or Timedeltas, to the second."""
+    seconds = np.round(numbers * (1 if kind == "time" else SECONDS_PER_DAY)).astype(np.int64)
+    if kind == "duration":
+        return pd.TimedeltaIndex(seconds.astype("timedelta64[s]"))
+    if kind == "date":
+        return pd.DatetimeIndex(seconds.astype("datetime64[s]"))
+    within_day = seconds.clip(0, SECONDS_PER_DAY - 1).astype("datetime64[s]")
+    return pd.Index(pd.DatetimeIndex(within_day).time, dtype=object)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from reknit.arrays import Floats, Ints, Mask
 from reknit.table.column import Column
 from reknit.table.patients import number_patients, patient_key
+from reknit.table.profile import Profiles
 from reknit.table.schema import ColumnSchema, Schema
 from reknit.table.task import Repeats
 
@@ -66,7 +67,7 @@ class Structure(ABC):
 
     @classmethod
     @abstractmethod
-    def find(cls, frame: pd.DataFrame, schema: Schema) -> Self | None:
+    def find(cls, table: Profiles, schema: Schema) -> Self | None:
         """This structure, if the schema declares it or the table shows it."""
 
     @classmethod
@@ -87,18 +88,18 @@ class Structure(ABC):
         """The column whose equal values must be filled in one batch."""
         return self.group
 
-    def patients(self, frame: pd.DataFrame, columns: Sequence[Column]) -> Ints:
+    def patients(self, table: Profiles, columns: Sequence[Column]) -> Ints:
         """Each row's patient, from 0: by the group, or else by an identifier that repeats."""
         identifiers = (column.name for column in columns if column.kind == "identifier")
-        key = self.group or patient_key(frame, identifiers)
-        return number_patients(frame, [key]) if key else np.arange(len(frame))
+        key = self.group or patient_key(table, identifiers)
+        return number_patients(table, [key]) if key else np.arange(len(table.frame))
 
-    def implied_entries(self, frame: pd.DataFrame, entries: Entries) -> Entries:
+    def implied_entries(self, table: Profiles, entries: Entries) -> Entries:
         """The columns' schema entries, with what the structure implies for them."""
         return entries
 
     def settled(
-        self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats, entries: Entries
+        self, table: Profiles, columns: Sequence[Column], codes: Floats, entries: Entries
     ) -> tuple["Structure", Sequence[Column]]:
         """The structure and the columns, with whatever the values decide."""
         return self, columns
@@ -121,10 +122,10 @@ class Structure(ABC):
         origins = np.flatnonzero([column.modelled for column in columns])
         return MethodColumns([columns[origin] for origin in origins.tolist()], origins)
 
-    def place(self, frame: pd.DataFrame, columns: Sequence[Column], codes: Floats) -> Placement:
+    def place(self, table: Profiles, columns: Sequence[Column], codes: Floats) -> Placement:
         origins = np.flatnonzero([column.modelled for column in columns]).tolist()
         places = {origin: place for place, origin in enumerate(origins)}
-        return Placement(np.arange(len(frame)), places, np.zeros(codes.shape, np.uint8, order="F"))
+        return Placement(np.arange(len(codes)), places, np.zeros(codes.shape, np.uint8, order="F"))
 
     def add_context(self, seen: MethodColumns, placement: Placement, codes: Floats) -> None:
         """Work out the context columns of the method's `codes`, in place."""
@@ -142,7 +143,7 @@ class IndependentRows(Structure):
     """Each row is filled from itself alone."""
 
     @classmethod
-    def find(cls, frame: pd.DataFrame, schema: Schema) -> Self:
+    def find(cls, table: Profiles, schema: Schema) -> Self:
         return cls()
 
     @classmethod

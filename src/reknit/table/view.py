@@ -8,6 +8,7 @@ import pandas as pd
 from reknit.arrays import Floats, Ints, Mask
 from reknit.table.patients import first_rows, patient_values
 from reknit.table.plan import Plan
+from reknit.table.profile import Profiles
 
 
 class View:
@@ -15,9 +16,9 @@ class View:
 
     def __init__(self, plan: Plan, frame: pd.DataFrame) -> None:
         self.plan, self.frame = plan, frame
-        self.codes = plan.encode(frame)
-        self.declined = plan.declined(frame)
-        self.placement = plan.structure.place(frame, plan.columns, self.codes)
+        table = Profiles(frame)
+        self.codes, self.declined = plan.codes(table), plan.declined(table)
+        self.placement = plan.structure.place(table, plan.columns, self.codes)
         closed = self.declined | (self.placement.impossible > 0)
         self.open: Mask = np.isnan(self.codes) & plan.fillable & ~closed
 

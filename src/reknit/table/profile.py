@@ -1,0 +1,93 @@
+"""One look at a column. Every decision about it, and its codes, come from its distinct cells."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.table import spelling
+
+
+class Nested(str):
+    """The text of a list or dict, which cannot be hashed itself."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Arrays here have one entry for each of the distinct `cells`, except `positions`."""
+
+    name: str
+    dtype: Any
+    positions: Ints  # of each row's cell among `cells`, or -1 for a null
+    cells: "pd.Index[Any]"
+
+    @classmethod
+    def of(cls, series: "pd.Series[Any]") -> "Profile":
+        try:
+            positions, cells = pd.factorize(series)
+        except (TypeError, NotImplementedError):
+            positions, cells = pd.factorize(series.astype(object).map(repr, na_action="ignore"))
+            cells = pd.Index([*map(Nested, cells)], dtype=object)
+        if isinstance(cells, pd.CategoricalIndex):
+            cells = cells.categories[cells.codes]
+        return cls(str(series.name), series.dtype, positions.astype(np.int64), cells)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.cells.dtype.kind in "iuf"
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.positions + 1, minlength=len(self.cells) + 1)[1:]
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """NaN for a cell that is no measurement."""
+        if self.is_numeric:
+            return np.array(self.cells.to_numpy(dtype=float, na_value=np.nan))
+        return np.array([spelling.as_measurement(cell) for cell in self.cells], dtype=float)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Cells with one key are spellings of one label."""
+        return [spelling.loose_key(cell) for cell in self.cells]
+
+    @cached_property
+    def is_gap(self) -> Mask:
+        return np.isnan(self.numbers) if self.is_numeric else self.texts(spelling.is_label_gap)
+
+    def texts(self, test: Callable[[str], object]) -> Mask:
+        """The cells that are text and pass the test."""
+        if self.cells.dtype.kind in "iufbmM":
+            return np.zeros(len(self.cells), dtype=bool)
+        return np.array([isinstance(cell, str) and test(cell) for cell in self.cells], dtype=bool)
+
+    def among(self, codes: Iterable[spelling.Level]) -> Mask:
+        wanted = [spelling.loose_key(code) for code in codes]
+        if self.is_numeric or not wanted:
+            numbers = np.array([spelling.as_number(key) for key in wanted], dtype=float)
+            return np.isin(self.numbers if wanted else self.counts, numbers)
+        return np.array([key in wanted for key in self.keys], dtype=bool)
+
+    def spread(self, values: Any, null: Any) -> Any:
+        """By row, from one value for each cell."""
+        return np.append(values, null)[self.positions]
+
+    def of_rows(self, rows: Ints | Mask) -> "Profile":
+        """The profile of these rows alone, none of them null."""
+        used, positions = np.unique(self.positions[rows], return_inverse=True)
+        return Profile(self.name, self.dtype, positions, self.cells[used])
+
+
+class Profiles(dict[str, Profile]):
+    """A table's profiles by name, each made when it is first asked for."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+
+    def __missing__(self, name: str) -> Profile:
+        return self.setdefault(name, Profile.of(self.frame[name]))
