@@ -37,3 +37,7 @@ def joined(parts: Sequence[str], most: int = 6) -> str:
     if len(parts) > most + 1:
         parts = [*parts[:most], f"{len(parts) - most:,} others"]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def shortened(text: str, most: int = 120) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -11,7 +11,7 @@ from tables import clinic, with_gaps
 
 import reknit
 from reknit.reporting.summary import sample
-from reknit.reporting.summary.columns import grade
+from reknit.reporting.summary.verdict import grade
 from reknit.reporting.totals import Totals, foreseen_gaps
 
 
@@ -231,5 +231,5 @@ def test_a_failed_method_is_named_in_the_verdict():
     methods = {"mean": "mean", "broken": Broken()}
     page = reknit.report(reknit.compare(clinic(60), methods, repeats=1)).html()
     assert "Only mean was scored" in page
-    assert "broken failed in 1 trial" in page
+    assert "broken failed in 1 round" in page
     assert "Quill" not in page

@@ -161,5 +161,5 @@ def _show(comparison: "Comparison", by_group: bool) -> None:
         cells = errors.map("{:.3f}".format, na_action="ignore").fillna("").itertuples()
         say("\nError by group:")
         show_table(["method", *errors.columns], cells, range(1, errors.shape[1] + 1))
-    for (method, message), trials in comparison.failures.groupby(["method", "message"], sort=False):
-        say(f"{method} failed in {counted(len(trials), 'trial')}. {message}")
+    for (method, message), rounds in comparison.failures.groupby(["method", "message"], sort=False):
+        say(f"{method} failed in {counted(len(rounds), 'round')}. {message}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from reknit.cli.common import say, show_table
 from reknit.errors import listing
 from reknit.table.structures import structures
-from reknit.words import counted, number
+from reknit.words import counted, number, shortened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,10 +26,7 @@ Gaps = Mapping[tuple[str, str, str], int]  # by column, status and reason
 def headline(gaps: Gaps, done: bool) -> str:
     from reknit.reporting import totals
 
-    by_status: Counter[str] = Counter()
-    for (_, status, _), count in gaps.items():
-        by_status[status] += count
-    return totals.headline(by_status, done)
+    return totals.headline(gaps, done)
 
 
 def filled_by_column(gaps: Gaps) -> Counter[str]:
@@ -99,14 +96,10 @@ def _by_reason(gaps: Gaps, plan: "Plan") -> list[str]:
         by_reason, key=lambda reason: ("empty column" not in reason, -by_reason[reason].total())
     )
     return [
-        f"{by_reason[reason].total():,} in {listing(by_reason[reason], 5)}: {_short(reason)}."
+        f"{by_reason[reason].total():,} in {listing(by_reason[reason], 5)}: {shortened(reason)}."
         + _remedy(reason, list(by_reason[reason]))
         for reason in order
     ]
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 120 else text[:117] + "..."
 
 
 def _remedy(reason: str, names: list[str]) -> str:
@@ -165,7 +158,7 @@ def _say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
 
 def _by_rows(counts: Mapping[str, int]) -> list[str]:
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    return [f"{_short(name)}: {counted(count, 'row')}" for name, count in ranked]
+    return [f"{shortened(name)}: {counted(count, 'row')}" for name, count in ranked]
 
 
 def _say_list(title: str, lines: list[str], where_else: str = "") -> None:

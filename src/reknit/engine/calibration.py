@@ -36,35 +36,35 @@ WIDTH_PRIOR_CELLS = 150
 BIN_PRIOR_CELLS = 4
 
 
-class Trial(NamedTuple):
+class Probe(NamedTuple):
     """The network's outputs for known cells that were hidden from it."""
 
     rows: Tensor  # of the data
     outputs: Outputs
 
 
-def hide_in_turn(network: TableNetwork, data: Data, generator: torch.Generator) -> list[Trial]:
+def hide_in_turn(network: TableNetwork, data: Data, generator: torch.Generator) -> list[Probe]:
     """Predict every scored cell once, from most of the rest of its row."""
     members = [network.member(index) for index in range(network.shape.n_members)]
     n_rows, n_columns = data.rows.shape
     # In a narrow table, hiding two cells at once would hide most of the row.
     n_folds = n_columns if n_columns <= 2 * N_FOLDS else N_FOLDS
     folds = torch.rand(data.rows.shape, generator=generator).argsort(1) % n_folds
-    trials: list[Trial] = []
+    probes: list[Probe] = []
     for part in chunks(n_rows, n_columns):
         for fold in range(n_folds):
             chosen = data.scored[part] & (folds[part] == fold)
-            trials.append(
-                _trial(members[len(trials) % len(members)], data, part, chosen, as_draws=True)
+            probes.append(
+                _probe(members[len(probes) % len(members)], data, part, chosen, as_draws=True)
             )
-    return trials
+    return probes
 
 
-def _trial(member: TableNetwork, data: Data, part: slice, chosen: Tensor, as_draws: bool) -> Trial:
+def _probe(member: TableNetwork, data: Data, part: slice, chosen: Tensor, as_draws: bool) -> Probe:
     rows = chosen.any(1).nonzero()[:, 0]
     known, chosen = data.known[part][rows], chosen[rows]
     masks = Masks.apart(known & ~chosen, ~known) if as_draws else Masks.together(known & ~chosen)
-    return Trial(rows + part.start, run(member, data.rows[part][rows].float(), masks, chosen))
+    return Probe(rows + part.start, run(member, data.rows[part][rows].float(), masks, chosen))
 
 
 def calibrate(
@@ -72,7 +72,7 @@ def calibrate(
     encoding: Encoding,
     data: Data,
     codes: Floats,
-    everything: Sequence[Trial],
+    everything: Sequence[Probe],
 ) -> tuple[Calibration, list[HeldOut]]:
     """`codes` are in the network's order, and `everything` comes from `hide_in_turn`."""
     n_rows, n_columns = codes.shape
@@ -83,7 +83,7 @@ def calibrate(
     calibration = _match_frequencies(calibration, everything, encoding, data)
     members = [network.member(index) for index in range(network.shape.n_members)]
     unseen = [
-        _trial(member, data, part, data.holder[part] == index, as_draws=False)
+        _probe(member, data, part, data.holder[part] == index, as_draws=False)
         for index, member in enumerate(members)
         for part in chunks(min(n_rows, MOST_CELLS // n_columns), n_columns)
     ]
@@ -111,14 +111,14 @@ def calibrate(
 
 
 def _match_frequencies(
-    calibration: Calibration, trials: Sequence[Trial], encoding: Encoding, data: Data
+    calibration: Calibration, probes: Sequence[Probe], encoding: Encoding, data: Data
 ) -> Calibration:
     """Weigh each bin by how often it occurs, over how often it is predicted."""
     weights = [calibration.bin_weights, calibration.class_weights]
     observed, expected = (
         [torch.full_like(w, BIN_PRIOR_CELLS).float() for w in weights] for _ in range(2)
     )
-    for rows, outputs in trials:
+    for rows, outputs in probes:
         for sort, cells in enumerate(distributions(outputs, encoding, calibration)):
             spot = cells.column, data.bins[rows[cells.row], cells.place]
             observed[sort].index_put_(spot, torch.ones(()), accumulate=True)
@@ -130,15 +130,15 @@ def _match_frequencies(
 
 
 def _gathered(
-    trials: Sequence[Trial], encoding: Encoding, calibration: Calibration
+    probes: Sequence[Probe], encoding: Encoding, calibration: Calibration
 ) -> list[Predicted]:
-    """All the trials' ordered cells, and all their nominal cells, by row of the data."""
+    """All the probes' ordered cells, and all their nominal cells, by row of the data."""
     parts = [
         [
             cells._replace(row=rows[cells.row], probabilities=cells.probabilities.double())
             for cells in distributions(outputs, encoding, calibration)
         ]
-        for rows, outputs in trials
+        for rows, outputs in probes
     ]
     return [
         Predicted(sort[0].grid, *map(torch.cat, list(zip(*sort, strict=True))[1:]))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reknit.engine.calibration import Trial
+from reknit.engine.calibration import Probe
 from reknit.engine.encoding import Encoding
 from reknit.engine.fitting import Data
 from reknit.engine.network import TableNetwork
@@ -56,14 +56,14 @@ def fit_tilt(
     encoding: Encoding,
     calibration: Calibration,
     data: Data,
-    trials: Sequence[Trial],
+    probes: Sequence[Probe],
 ) -> Tilt:
     terms, used = _choose_terms(network, data)
     # Columns that share weights learn from each other's cells. Models of their own would overfit.
     used &= ~network.trunk.shared_columns()[:, None]
     n_ordered, owner = encoding.n_ordered, network.column_of_feature
     newton, misses = _Newton(torch.bincount(owner).tolist(), used.shape[1]), []
-    for rows, outputs in trials:
+    for rows, outputs in probes:
         ordered, nominal = distributions(outputs, encoding, calibration)
         found = [data.bins[rows[cells.row], cells.place] for cells in (ordered, nominal)]
         deviation, chance = deviations(ordered), nominal.probabilities
@@ -84,7 +84,7 @@ def fit_tilt(
 
     n_terms = 1 + terms.pairs.shape[1] + terms.n_factors
     newton, estimate = _Newton([1] * n_ordered, n_terms), centre.estimate.float()
-    for (_, outputs), (residual, variance, typical) in zip(trials, misses, strict=True):
+    for (_, outputs), (residual, variance, typical) in zip(probes, misses, strict=True):
         row, column = outputs.cells.ordered
         design = terms.design(outputs.guess, row, column)
         shift = variance * (design * estimate[column]).sum(1, keepdim=True)

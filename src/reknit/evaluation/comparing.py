@@ -1,6 +1,7 @@
 """`reknit.compare`: which method fills this table best, and by how much."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,10 @@ import pandas as pd
 from reknit import progress
 from reknit.amputation.choice import Patterns
 from reknit.errors import ReknitError, listing, nearest
-from reknit.evaluation.classifier import Classification
-from reknit.evaluation.comparison import TRIAL, Comparison
-from reknit.evaluation.contenders import (
-    Methods,
-    describe_failure,
-    make_imputer,
-    name_methods,
-    withholding,
-)
-from reknit.evaluation.design import Design
-from reknit.evaluation.groups import Groups, resolve_groups
+from reknit.evaluation.comparison import ROUND, Comparison
+from reknit.evaluation.contenders import Methods, make_imputer, name_methods, withholding
 from reknit.evaluation.measures import MEASURES, Answers, measure
-from reknit.evaluation.trial import Truth
+from reknit.evaluation.rounds import Classification, Rounds, Truth
 from reknit.settings import resolve_seed
 from reknit.table.frames import Table, as_frame
 from reknit.table.plan import Plan
@@ -33,6 +25,7 @@ MOST_CELLS_FOR_SLOW = 100_000
 COUNTED = ["n_hidden", "unfilled", *MEASURES]
 
 Row = dict[str, Any]
+Groups = Mapping[str, str | Iterable[str]]
 
 
 def compare(
@@ -69,7 +62,7 @@ def compare(
     columns, patterns
         Where gaps may fall, as in `reknit.ampute`.
     """
-    design = Design.checked(mechanisms, rates, repeats, split, resolve_seed(random_state))
+    rounds = Rounds(mechanisms, rates, repeats, split, resolve_seed(random_state))
     frame, target = as_frame(table), None if target is None else str(target)
     if frame.empty:
         raise ReknitError("The table is empty, so there is nothing to compare on. Give it data.")
@@ -77,36 +70,39 @@ def compare(
         raise ReknitError(f"The target {target!r} is no column. {nearest(target, frame.columns)}")
     declared = withholding(as_schema(schema), target)
     truth = Truth(frame, Plan.infer(frame, declared))
-    members, notes = resolve_groups(column_groups, truth.plan), design.describe(truth)
+    members, notes = resolve_groups(column_groups, truth.plan), rounds.describe(truth)
     if methods is None and frame.size > MOST_CELLS_FOR_SLOW:
         methods = USUAL_METHODS
         notes.append(f"The slow methods {listing(SLOW_METHODS)} were left out at this size.")
     named = name_methods((*USUAL_METHODS, *SLOW_METHODS) if methods is None else methods)
 
     scores, by_column, by_group, failures = (list[Row]() for _ in range(4))
-    with progress.task("Comparing", len(design) * len(named)) as advance:
-        for key, trial in design.trials(truth, declared, columns=columns, patterns=patterns):
-            seed = (design.seed + key["repeat"]) % 2**32
-            classification = None if target is None else Classification(trial, target, seed)
+    with progress.task("Comparing", len(rounds) * len(named)) as advance:
+        for key, round_ in rounds.each(truth, declared, columns=columns, patterns=patterns):
+            seed = (rounds.seed + key["repeat"]) % 2**32
+            classification = None if target is None else Classification(round_, target, seed)
             for name, method in named.items():
                 row = {"method": name, **key}
                 try:
                     imputer = make_imputer(method, declared, target, rounding, seed)
-                    attempt = trial.attempt(imputer)
+                    attempt = round_.attempt(imputer)
                     classified = classification.measure(imputer, attempt) if classification else {}
                 except Exception as error:
-                    failures.append(row | {"message": describe_failure(error)})
+                    # Another library's message may quote a patient's data.
+                    raised = f"It raised {type(error).__name__}."
+                    why = str(error) if isinstance(error, ReknitError) else raised
+                    failures.append(row | {"message": why})
                 else:
-                    whole = {"energy": trial.energy(attempt), "seconds": attempt.seconds}
+                    whole = {"energy": round_.energy(attempt), "seconds": attempt.seconds}
                     scores.append(row | measure(attempt.answers) | whole | classified)
                     by_column += [row | part for part in _by_column(attempt.answers)]
                     by_group += [row | part for part in _by_group(attempt.answers, members)]
                 advance(1)
     return Comparison(
-        pd.DataFrame(scores, columns=None if scores else ["method", *TRIAL, *COUNTED]),
+        pd.DataFrame(scores, columns=None if scores else ["method", *ROUND, *COUNTED]),
         _over_repeats(by_column, ["column", "kind"]),
         _over_repeats(by_group, ["group"]),
-        pd.DataFrame(failures, columns=["method", *TRIAL, "message"]),
+        pd.DataFrame(failures, columns=["method", *ROUND, "message"]),
         notes,
     )
 
@@ -124,3 +120,24 @@ def _over_repeats(rows: list[Row], keys: list[str]) -> pd.DataFrame:
     keys = ["method", "mechanism", "rate", *keys]
     table = pd.DataFrame(rows, columns=[*keys, *COUNTED])
     return table.groupby(keys, sort=False, as_index=False).mean()
+
+
+def resolve_groups(groups: Groups | None, plan: Plan) -> dict[str, set[str]]:
+    """Each group's columns, from names and patterns such as "pd_*". By default, one per kind."""
+    resolved: dict[str, set[str]] = {}
+    if groups is None:
+        for column in plan.columns:
+            resolved.setdefault(column.kind, set()).add(column.name)
+        return resolved
+    if not isinstance(groups, Mapping):
+        raise ReknitError('Give column groups as names with columns, such as {"depth": "pd_*"}.')
+    for group, patterns in groups.items():
+        for pattern in map(str, [patterns] if isinstance(patterns, str) else patterns):
+            exact = {pattern} & set(plan.names)
+            if not (found := exact or {name for name in plan.names if fnmatchcase(name, pattern)}):
+                raise ReknitError(
+                    f"In the group {group!r}, no column matches {pattern!r}. "
+                    f"{nearest(pattern, plan.names)}"
+                )
+            resolved.setdefault(str(group), set()).update(found)
+    return resolved

@@ -13,7 +13,7 @@ from reknit.atomic import staged
 from reknit.errors import ReknitError
 from reknit.files.results_file import write_results
 
-TRIAL = ["mechanism", "rate", "repeat"]
+ROUND = ["mechanism", "rate", "repeat"]
 TABLES = ("ranking", "scores", "by_column", "by_group", "failures")
 
 
@@ -30,9 +30,9 @@ class Comparison:
     by_column, by_group
         Per method, mechanism, rate and column or group: means over the repeats.
     failures
-        One row for each trial that a method did not finish.
+        One row for each round that a method did not finish.
     notes
-        Sentences that describe the design.
+        Sentences that say what was hidden.
     """
 
     scores: pd.DataFrame
@@ -44,13 +44,13 @@ class Comparison:
     @cached_property
     def ranking(self) -> pd.DataFrame:
         scores = self.scores
-        lowest = scores.groupby(TRIAL)["error"].transform("min")
-        measures = scores.assign(wins=scores["error"] <= lowest).drop(columns=[*TRIAL, "n_hidden"])
+        lowest = scores.groupby(ROUND)["error"].transform("min")
+        measures = scores.assign(wins=scores["error"] <= lowest).drop(columns=[*ROUND, "n_hidden"])
         ranking = measures.groupby("method", sort=False).mean()
         by_repeat = scores.groupby(["method", "repeat"])["error"].mean()
         ranking["spread"] = by_repeat.groupby("method").std()
         ranking["failed"] = self.failures["method"].value_counts().reindex(ranking.index).fillna(0)
-        # A mean over fewer trials, perhaps the easier ones, cannot stand above a full one.
+        # A mean over fewer rounds, perhaps the easier ones, cannot stand above a full one.
         ranking = ranking.astype({"failed": int}).sort_values(["failed", "error"], kind="stable")
         best = ranking["error"].iloc[:1].sum()
         ranking["behind"] = (ranking["error"] / best - 1).where(ranking["error"] != best, 0.0)

@@ -19,7 +19,7 @@ from reknit.files.model_file import write_model
 from reknit.imputers import completion, dask_frames, model_layout, quality
 from reknit.imputers.cells import list_cells
 from reknit.imputers.methods import make_method
-from reknit.imputers.methods.base import HeldOut, Method, Task
+from reknit.imputers.methods.base import HeldOut, Method, Summary, Task
 from reknit.imputers.sampling import Deltas, Imputations, Shifts
 from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import Table, as_frame, has_names, is_polars
@@ -123,9 +123,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if dask_frames.is_dask(X):
             return self._lazily(X, None, None)[0]
         view = self.view(X)
-        filled = completion.insert(
-            X, view, *completion.best_guesses(view, self.fitted_method_, self.rounding)
-        )
+        filled = completion.insert(X, view, *self.best_guesses(view))
         container = _get_output_config("transform", self)["dense"]
         if container == "pandas" and is_polars(filled):
             filled = filled.to_pandas()  # scikit-learn would go through NumPy, and lose the dtypes
@@ -192,9 +190,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         view = self.view(table)
         if not self.method_.gives_intervals:
             raise self.method_.lacks("intervals")
-        done, summary = completion.with_uncertainty(
-            view, self.fitted_method_, check_level(level), self.rounding
-        )
+        done, summary = self.with_uncertainty(view, level)
         low, high = (completion.insert(table, view, ends, done.fates) for ends in summary[2:])
         return low, high
 
@@ -205,10 +201,15 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fill(self, table: Table, level: float = 0.9) -> tuple[Table, pd.DataFrame]:
         """The results of `transform` and `cells`, for the price of one."""
         view = self.view(table)
-        done, summary = completion.with_uncertainty(
-            view, self.fitted_method_, check_level(level), self.rounding
-        )
+        done, summary = self.with_uncertainty(view, level)
         return completion.insert(table, view, *done), list_cells(view, done, summary)
+
+    def best_guesses(self, view: View) -> completion.Completion:
+        return completion.best_guesses(view, self.fitted_method_, self.rounding)
+
+    def with_uncertainty(self, view: View, level: float) -> tuple[completion.Completion, Summary]:
+        method = self.fitted_method_
+        return completion.with_uncertainty(view, method, check_level(level), self.rounding)
 
     @property
     def quality_(self) -> pd.DataFrame:

@@ -7,35 +7,66 @@ from typing import Any
 
 import jinja2
 
-from reknit.dental.report.plots import measurement_name
-from reknit.reporting.plots.catalogue import all_plots
-from reknit.reporting.plots.gaps import status_marks
+from reknit.reporting.plots.comparison import comparison_plots
 from reknit.reporting.plots.plot import MEASURED, Plot
 from reknit.reporting.plots.svg import draw_marks, draw_plot
+from reknit.reporting.plots.table import column_plots, gap_plots, status_marks, training_plot
+from reknit.reporting.section import Section, report_sections
 from reknit.reporting.summary.disclosure import FEWEST_PATIENTS
 from reknit.reporting.summary.verdict import GRADES
 from reknit.words import counted, number, percent
 
-FEW_SITES = 6
+FEW_OF_A_BUNDLE = 6
 
 
-def _patients_charts(plots: dict[str, Plot], measurement: str) -> list[Plot]:
-    return [plot for name, plot in plots.items() if name.startswith(f"chart: {measurement}, ")]
+def render_page(summary: Any) -> str:
+    sections = _sections(summary)
+    return _TEMPLATES.get_template(
+        "comparison.html" if summary["subject"] == "comparison" else "table.html"
+    ).render(
+        summary,
+        summary=summary,
+        plots=all_plots(summary),
+        sections=[(s, _TEMPLATES.from_string(s.template.read_text("utf-8"))) for s, _ in sections],
+        bundles={name: own for s, part in sections for name, own in s.bundles(part).items()},
+    )
 
 
-def _condensed(names: list[str], chart: dict[str, Any] | None) -> list[str]:
-    """Column names, with one entry for all of a chart's measurement where it has many here."""
+def all_plots(summary: Any) -> dict[str, Plot]:
+    if summary["subject"] == "comparison":
+        return comparison_plots(summary)
+    plots = gap_plots(summary)
+    if summary["training"] and (curves := training_plot(summary["training"])):
+        plots["training"] = curves
+    for section, part in _sections(summary):
+        plots |= section.plots(part)
+    written = "drawn" if summary["run"] and summary["run"]["m"] else "guessed"
+    for column in summary["columns"]:
+        plots |= column_plots(column, written)
+    return plots
+
+
+def _sections(summary: Any) -> list[tuple[Section, Any]]:
+    return [(own, summary[key]) for key, own in report_sections().items() if summary.get(key)]
+
+
+def _starting(plots: dict[str, Plot], start: str) -> list[Plot]:
+    return [plot for name, plot in plots.items() if name.startswith(start)]
+
+
+def _condensed(names: list[str], bundles: dict[str, list[str]]) -> list[str]:
+    """Column names, with one entry for a bundle that has many here."""
     entries = []
-    for measurement, own in chart["columns"].items() if chart else ():
-        if len(sites := set(own).intersection(names)) > FEW_SITES:
-            names = [name for name in names if name not in sites]
-            entries.append(f"{measurement_name(measurement)}: {len(sites):,} columns")
+    for bundle, own in bundles.items():
+        if len(members := set(own).intersection(names)) > FEW_OF_A_BUNDLE:
+            names = [name for name in names if name not in members]
+            entries.append(f"{bundle}: {len(members):,} columns")
     return entries + names
 
 
-def _packed(charts: list[Plot]) -> str:
-    """Hundreds of charts fit a page only compressed. Its script unpacks the one that is chosen."""
-    marks = json.dumps([draw_marks(chart, chart.marks) for chart in charts])
+def _packed(plots: list[Plot]) -> str:
+    """Hundreds of plots fit a page only compressed. Its script unpacks the one that is chosen."""
+    marks = json.dumps([draw_marks(plot, plot.marks) for plot in plots])
     return base64.b64encode(gzip.compress(marks.encode(), 7, mtime=0)).decode()
 
 
@@ -53,17 +84,9 @@ _TEMPLATES.filters.update(
     draw=draw_plot,
     whole="{:,}".format,
     packed=_packed,
-    patients_charts=_patients_charts,
-    measurement_name=measurement_name,
+    starting=_starting,
     condensed=_condensed,
 )
 _TEMPLATES.globals.update(
     fewest_patients=FEWEST_PATIENTS, measured=MEASURED, grades=GRADES, status_marks=status_marks
 )
-
-
-def render_page(summary: dict[str, Any]) -> str:
-    template = _TEMPLATES.get_template(
-        "comparison.html" if summary["subject"] == "comparison" else "table.html"
-    )
-    return template.render(summary, summary=summary, plots=all_plots(summary))

@@ -3,7 +3,7 @@
 import html
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from reknit.atomic import staged
 from reknit.errors import ReknitError
 from reknit.evaluation.comparison import Comparison
-from reknit.reporting.page import render_page
-from reknit.reporting.plots.catalogue import all_plots
+from reknit.reporting.page import all_plots, render_page
 from reknit.reporting.summary.comparison import summarise_comparison
 from reknit.reporting.summary.table import summarise_table
 from reknit.reporting.totals import Totals
@@ -103,15 +102,13 @@ def report(
     m, delta
         As given to `Imputer.sample`, where multiple imputations were drawn.
     patient_data
-        Add the table with filled cells marked, and patients' own periodontal charts. Without it,
+        Add the table with filled cells marked, and patients' own plots. Without it,
         the report holds aggregates only.
     schema
         How to read a table that comes without an imputer.
     totals
         The counts for a whole file, where `table` is a sample of its rows.
     """
-    if _is_imputer(table):
-        table, imputer = imputer, table
     if isinstance(imputer, str | os.PathLike) and path is None:
         imputer, path = None, imputer
     if path is not None:
@@ -119,41 +116,41 @@ def report(
     if isinstance(table, Comparison):
         made = Report(summarise_comparison(table))
     else:
-        _check_run(table, imputer, m, delta, schema)
-        view = _view(table, imputer, schema)
+        if imputer is not None or not isinstance(table, Sized):
+            table, imputer = _in_order(table, imputer)
+        view = _checked_view(table, imputer, m, delta, schema)
         made = Report(summarise_table(view, imputer, m, delta, bool(patient_data), totals))
     if path is not None:
         made.save(path)
     return made
 
 
-def _is_imputer(thing: object) -> bool:
-    # Importing the class to ask would load PyTorch.
-    return hasattr(type(thing), "assessments")
+def _in_order(first: Any, second: Any) -> tuple[Table, "Imputer"]:
+    from reknit.imputers.imputer import Imputer  # a table alone does not wait for PyTorch
 
-
-def _check_run(table: Table, imputer: Any, m: int | None, delta: Any, schema: SchemaLike) -> None:
-    if table is None or not (imputer is None or _is_imputer(imputer)):
+    table, imputer = (second, first) if isinstance(first, Imputer) else (first, second)
+    if table is None or not isinstance(imputer, Imputer):
         raise ReknitError(
             "A report takes the table with its gaps and, optionally, a fitted Imputer: "
             "reknit.report(table, imputer)."
         )
-    if imputer is not None and schema is not None:
-        raise ReknitError("The imputer has its own schema. Leave `schema` out.")
-    if m is None:
-        if delta:
-            raise ReknitError("`delta` shifts multiple imputations. Give their number as `m`.")
-        return
-    if imputer is None:
-        raise ReknitError("`m` counts an imputer's draws. Give the imputer, or leave `m` out.")
-    if hasattr(imputer, "method_"):
-        imputer.method_.check_draws(m)
+    return table, imputer
 
 
-def _view(table: Table, imputer: "Imputer | None", schema: SchemaLike) -> View:
-    frame = as_frame(table)
-    if frame.empty:
+def _checked_view(
+    table: Table, imputer: "Imputer | None", m: int | None, delta: Any, schema: SchemaLike
+) -> View:
+    if (frame := as_frame(table)).empty:
         raise ReknitError("The table has no rows or no columns. Give it data.")
-    if imputer is not None:
-        return imputer.view(table)
-    return View(Plan.infer(frame, as_schema(schema)), frame)
+    if delta and m is None:
+        raise ReknitError("`delta` shifts multiple imputations. Give their number as `m`.")
+    if imputer is None:
+        if m is not None:
+            raise ReknitError("`m` counts an imputer's draws. Give the imputer, or leave `m` out.")
+        return View(Plan.infer(frame, as_schema(schema)), frame)
+    if schema is not None:
+        raise ReknitError("The imputer has its own schema. Leave `schema` out.")
+    view = imputer.view(table)
+    if m is not None:
+        imputer.method_.check_draws(m)
+    return view

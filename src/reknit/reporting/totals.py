@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 
 from reknit.imputers.cells import reason, status
 from reknit.imputers.completion import Fate, evident_fates
+from reknit.reporting.summary.parts import GapCounts
 from reknit.table.plan import Plan
 from reknit.table.view import View
 from reknit.words import counted, joined, were
 
-STATUSES = ("filled", "not_applicable", "unfilled")
-
+Status = Literal["filled", "not_applicable", "unfilled"]
 Fates = NDArray[np.uint8]
+Gaps = Mapping[tuple[str, str, str], int]  # by column, status and reason, as in `cells`
 
 
 class Totals(NamedTuple):
     """The counts for a whole file, of which a report is given a sample."""
 
     n_rows: int
-    gaps: Mapping[tuple[str, str, str], int]  # by column, status and reason, as in `cells`
+    gaps: Gaps
 
 
 def foreseen_gaps(plan: Plan, frame: pd.DataFrame) -> Counter[tuple[str, str, str]]:
@@ -49,10 +50,21 @@ def count_gaps(plan: Plan, fates: Fates) -> Counter[tuple[str, str, str]]:
     return gaps
 
 
-def headline(by_status: Mapping[str, int], done: bool) -> str:
+def by_status(gaps: Gaps) -> GapCounts:
+    filled, inapplicable = (
+        sum(count for key, count in gaps.items() if key[1] == own)
+        for own in ("filled", "not_applicable")
+    )
+    n_gaps = sum(gaps.values())
+    unfilled = n_gaps - filled - inapplicable
+    return GapCounts(gaps=n_gaps, filled=filled, not_applicable=inapplicable, unfilled=unfilled)
+
+
+def headline(gaps: Gaps, done: bool) -> str:
     """What became of the gaps or, before any is filled, what will. The terminal says it too."""
-    n_filled, n_not_applicable, n_unfilled = (by_status[status] for status in STATUSES)
-    n_gaps = n_filled + n_not_applicable + n_unfilled
+    counts = by_status(gaps)
+    n_gaps, n_filled = counts["gaps"], counts["filled"]
+    n_not_applicable, n_unfilled = counts["not_applicable"], counts["unfilled"]
     if not n_gaps:
         return "The table has no gaps"
     if n_not_applicable == n_gaps:

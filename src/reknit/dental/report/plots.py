@@ -14,8 +14,6 @@ from reknit.dental.names import MILLIMETRES
 from reknit.dental.report.mouth import ROOT, SITE_GAP, Mouth, Row, centre
 from reknit.reporting.plots.plot import (
     FILLED,
-    FILLED_TEXT,
-    GUM,
     MEASURED,
     MUTED,
     Areas,
@@ -29,7 +27,9 @@ from reknit.reporting.plots.plot import (
 )
 
 NAMES = {"depth": "Probing depth", "attachment": "Attachment level"}
+GUM, FILLED_TEXT = "#cc79a7", "#b34e00"  # the text is darker than its marks, to be read
 LAYERS = ("measured", "filled", "low", "high")
+KEY = ("Measured", "Filled", "Its 90% interval")
 SHORTEST_SCALE, SCALE_STEP = 6, 2  # in millimetres
 DEEP_POCKET = 4
 CAP = 0.04  # half the width of an interval's end
@@ -46,7 +46,7 @@ def measurement_name(measurement: str) -> str:
 def cohort_plot(chart: dict[str, Any], measurement: str) -> Plot:
     layers = _layers(chart["cohort"][measurement])
     mouth = _mouth(chart, measurement, [layers])
-    labels = _keyed(("Measured", "Filled", "Its 90% interval"), [layers])
+    labels = _keyed([layers])
     apart = APART * _shows("filled", [layers])
     marks = [
         *_pockets(mouth, measurement, chart, chart["cohort"], -apart),
@@ -62,7 +62,7 @@ def patient_plots(chart: dict[str, Any], measurement: str) -> list[Plot]:
     if not everyone:
         return []
     mouth = _mouth(chart, measurement, everyone)
-    labels = _keyed(("Measured", "Filled", "Its 90% interval"), everyone)
+    labels = _keyed(everyone)
     empty, plots = mouth.plot(_title(measurement), ()), []
     for patient, layers in zip(chart["patients"], everyone, strict=True):
         crosses = [
@@ -96,9 +96,9 @@ def _shows(layer: str, charts: list[Layers]) -> bool:
     return any(np.isfinite(layers[layer]).any() for layers in charts)
 
 
-def _keyed(labels: tuple[str, str, str], charts: list[Layers]) -> list[str]:
+def _keyed(charts: list[Layers]) -> list[str]:
     """The key names only what some chart shows."""
-    return [label * _shows(layer, charts) for label, layer in zip(labels, LAYERS, strict=False)]
+    return [label * _shows(layer, charts) for label, layer in zip(KEY, LAYERS, strict=False)]
 
 
 def _mouth(chart: dict[str, Any], measurement: str, charts: list[Layers]) -> Mouth:

@@ -57,11 +57,11 @@ class Auto(Method):
         on_device = torch.Generator(task.device).manual_seed(task.seed + 1)
         self.history = fit_network(network, encoding, data, recipe, on_device)
         network.requires_grad_(False)
-        trials = hide_in_turn(network, data, generator)
+        probes = hide_in_turn(network, data, generator)
         self.calibration, self.held_out = calibrate(
-            network, encoding, data, codes[:, encoding.order], trials
+            network, encoding, data, codes[:, encoding.order], probes
         )
-        self.tilt = fit_tilt(network, encoding, self.calibration, data, trials)
+        self.tilt = fit_tilt(network, encoding, self.calibration, data, probes)
         # Columns with fewer gaps are drawn first, which is exact where patients drop out in turn.
         scatter = torch.rand(len(bins), generator=generator) / 20
         self.priority = (~known).float().mean(0) * (task.repeats is None) + scatter

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from reknit.reporting.plots.gaps import n_named
 from reknit.reporting.plots.plot import (
     FILLED,
     INK,
@@ -20,6 +19,7 @@ from reknit.reporting.plots.plot import (
     number_axis,
     tint,
 )
+from reknit.reporting.plots.table import n_named
 
 ROW_HEIGHT, CLOSE_ROW_HEIGHT = 28, 18
 FEW_ROWS = 25  # more, at the full height, would not fit a printed page

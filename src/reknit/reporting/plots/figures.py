@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from reknit.reporting.plots.plot import FAINT, RULE, WHITE, Areas, Dots, Lines, Mark, Plot
+from reknit.words import shortened
 
 PIXELS_PER_INCH = 80
 MOST_CHARACTERS = 40
@@ -34,9 +35,6 @@ class Figures(Mapping[str, Figure]):
     def __len__(self) -> int:
         return len(self._plots)
 
-    def __repr__(self) -> str:
-        return f"Figures({list(self._plots)})"
-
 
 def draw_figure(plot: Plot) -> Figure:
     size = 12 if plot.wide else 6, max(plot.height, 170) / PIXELS_PER_INCH + 1.3
@@ -48,7 +46,7 @@ def draw_figure(plot: Plot) -> Figure:
             handles.append((handle, mark.label))
     axes.set(xlim=(plot.x.start, plot.x.end), ylim=(plot.y.start, plot.y.end), axisbelow=True)
     for drawn, axis in ((axes.xaxis, plot.x), (axes.yaxis, plot.y)):
-        texts = [_shortened(text) for _, text in axis.ticks]
+        texts = [shortened(" ".join(text.split()), MOST_CHARACTERS) for _, text in axis.ticks]
         drawn.set_ticks([at for at, _ in axis.ticks], texts, fontsize=9, **_LITERAL)
         drawn.set_label_text(axis.label, **_LITERAL)
         if axis.grid:
@@ -56,7 +54,7 @@ def draw_figure(plot: Plot) -> Figure:
     axes.tick_params(length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set(color=RULE, visible=bool(plot.x.ticks))
-    title = "\n".join(filter(None, [_shortened(plot.subject), plot.title]))
+    title = "\n".join(filter(None, [shortened(plot.subject, MOST_CHARACTERS), plot.title]))
     figure.suptitle(title, fontsize=11, **_LITERAL)
     if handles:
         artists, labels = zip(*handles, strict=True)
@@ -99,8 +97,3 @@ def _draw(axes: Axes, mark: Mark, layer: int) -> Artist | None:
             **_LITERAL,
         )
     return None
-
-
-def _shortened(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= MOST_CHARACTERS else f"{line[: MOST_CHARACTERS - 1]}…"

@@ -12,8 +12,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours. Whatever differs in colour also differs in shape, dash or place.
-MEASURED, FILLED, GUM = "#0072b2", "#d55e00", "#cc79a7"
-FILLED_TEXT = "#b34e00"  # darker, so that small print can be read
+MEASURED, FILLED = "#0072b2", "#d55e00"
 INK, MUTED, RULE, FAINT, WHITE = "#1c2630", "#5b6773", "#c5ccd3", "#edf0f3", "#ffffff"
 MOST_TICK_CHARACTERS = 26  # along one axis
 

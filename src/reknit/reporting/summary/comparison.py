@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 import reknit
 from reknit.evaluation.comparison import Comparison
-from reknit.reporting.summary.plain import plain
+from reknit.reporting.summary.parts import plain
 from reknit.words import counted, joined, percent
 
 
@@ -16,10 +16,10 @@ def summarise_comparison(comparison: Comparison) -> dict[str, Any]:
     scores, tables = comparison.scores, plain(comparison.to_dict())
     methods = [row["method"] for row in tables["ranking"]]
     rates = scores["rate"].map(lambda rate: f" {100 * rate:g}%")
-    trials = scores.assign(
+    rounds = scores.assign(
         condition=scores["mechanism"].astype(str).str.upper() + rates.astype(str)
     )
-    sources = {"condition": trials, "group": comparison.by_group, "column": comparison.by_column}
+    sources = {"condition": rounds, "group": comparison.by_group, "column": comparison.by_column}
     scored = [row for row in tables["ranking"] if row["error"] is not None]
     return {
         "verdict": {
@@ -64,7 +64,7 @@ def _lead(scored: list[dict[str, Any]]) -> Iterator[str]:
     ]
     if leads:
         yield f"The error of {best['method']} is {joined(leads)}."
-    yield f"It was the lowest in {percent(best['wins'])} of the trials."
+    yield f"It was the lowest in {percent(best['wins'])} of the rounds."
 
 
 def _cautions(
@@ -83,7 +83,7 @@ def _cautions(
             )
     failures = [(row["method"], row["message"]) for row in tables["failures"]]
     for method, message in dict.fromkeys(failures):
-        yield f"{method} failed in {counted(failures.count((method, message)), 'trial')}. {message}"
+        yield f"{method} failed in {counted(failures.count((method, message)), 'round')}. {message}"
     if names := [row["method"] for row in scored if row["unfilled"]]:
         whom = "Every method" if len(names) == len(scored) else joined(names)
         yield f"{whom} left some hidden cells empty, as where a rule says that one does not apply."

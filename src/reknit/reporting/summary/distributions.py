@@ -1,4 +1,4 @@
-"""One column's observed, guessed and drawn values, in bins that each hold several patients."""
+"""One column's values and held-out predictions, in groups that each hold several patients."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from reknit.arrays import Floats, Ints
-from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, enough, patients_per
+from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, enough, fewest_cells, patients_per
 from reknit.reporting.summary.sample import Sample
 from reknit.table.column import Column
 
@@ -25,17 +25,17 @@ def distribution(sample: Sample, position: int) -> dict[str, Any] | None:
     """Shares of the observed values, best guesses and draws, by label or by bin."""
     column, codes = sample.view.plan.columns[position], sample.view.codes[:, position]
     known, filled = np.isfinite(codes), sample.filled[:, position]
-    if not column.modelled or not enough(sample.patients[known]):
+    if not column.modelled or not enough(sample.view.patients[known]):
         return None
     series = {"observed": codes[known]}
-    if sample.fills is not None and enough(sample.patients[filled]):
+    if sample.fills is not None and enough(sample.view.patients[filled]):
         series["guessed"] = sample.fills.guess[filled, position]
         drawn = np.array([table[filled, position] for table in sample.draws])
-        if sample.draws and enough(sample.patients[filled][np.isfinite(drawn[0])]):
+        if sample.draws and enough(sample.view.patients[filled][np.isfinite(drawn[0])]):
             series["drawn"] = drawn[np.isfinite(drawn)]
     if column.levels:
-        return _by_label(sample, column, series, sample.patients[known])
-    return _by_bin(column, series, sample.patients[known])
+        return _by_label(sample, column, series, sample.view.patients[known])
+    return _by_bin(column, series, sample.view.patients[known])
 
 
 def shown_unit(column: Column) -> tuple[str, float, float]:
@@ -119,3 +119,54 @@ def _merge_sparse(edges: Floats, values: Floats, patients: Ints) -> Floats:
         if size >= FEWEST_PATIENTS or enough(patients[(bins >= since) & (bins < end)]):
             kept.append(end)
     return edges[[*kept[:-1], len(sizes)]]
+
+
+def agreement(
+    sample: Sample, position: int, assessment: dict[str, Any], shown: dict[str, Any]
+) -> dict[str, Any] | None:
+    """It gives no label that the column's distribution, `shown`, does not."""
+    view, pairs = sample.view, np.array(assessment["agreement"], dtype=float)
+    if not len(pairs):
+        return None
+    column, codes = view.plan.columns[position], view.codes[:, position]
+    known = np.flatnonzero(np.isfinite(codes))
+    # The method may see several of the table's rows as one.
+    scored = view.method_rows if isinstance(view.placement.places[position], int) else known
+    fewest = fewest_cells(sample.view.patients[scored])
+    if column.is_label:
+        return _confusion(sample, column, pairs, shown["labels"], fewest)
+    n_groups = len(pairs) // math.ceil(fewest / (assessment["n_held_out"] // len(pairs)))
+    if not n_groups:
+        return None
+    groups = [own.T for own in np.array_split(pairs, n_groups)]
+    guess, truth = np.array([own[:2].mean(1) for own in groups]).T
+    spread = np.sqrt([(own[2] ** 2).mean() + own[1].var() for own in groups])
+    low, high = central_range(codes[known], sample.view.patients[known])
+    # One extreme value could be worked out from the mean and spread that it dominates.
+    kept = spread <= max((high - low) / 2, column.step)
+    if not kept.any():
+        return None
+    unit, origin, per_unit = shown_unit(column)
+    return {
+        "unit": unit,
+        "guess": origin + guess[kept] / per_unit,
+        "truth": origin + truth[kept] / per_unit,
+        "spread": spread[kept] / per_unit,
+    }
+
+
+def _confusion(
+    sample: Sample, column: Column, pairs: Floats, labels: list[str], fewest: int
+) -> dict[str, Any] | None:
+    places = {label: place for place, label in enumerate(labels)}
+    counts = np.zeros((len(labels) + 1, len(labels) + 1), dtype=int)
+    for *codes, count in pairs:
+        true, guessed = (places.get(sample.label(column, c), places.get(POOLED, -1)) for c in codes)
+        counts[true, guessed] += int(count)
+    counts = counts[:-1, :-1]
+    if counts[counts >= fewest].sum() <= counts.sum() / 2:  # what is left would mislead
+        return None
+    return {
+        "labels": labels,
+        "counts": [[None if 0 < n < fewest else n for n in row] for row in counts.tolist()],
+    }

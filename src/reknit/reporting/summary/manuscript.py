@@ -2,8 +2,8 @@
 
 import statistics
 from collections.abc import Iterator
-from typing import Any
 
+from reknit.reporting.summary.parts import Run, TableSummary
 from reknit.reporting.summary.sample import LEVEL
 from reknit.words import counted, joined, percent
 
@@ -23,16 +23,16 @@ _METHODS = {
 }
 
 
-def methods_paragraph(summary: dict[str, Any]) -> str:
+def methods_paragraph(summary: TableSummary) -> str:
     sentences = list(_missingness(summary))
-    if summary["run"] is None:
+    if (run := summary["run"]) is None:
         sentences.append(f"Missingness was examined with reknit {summary['version']}.")
     else:
-        sentences += [*_imputation(summary), *_rules(summary["run"]), *_checks(summary)]
+        sentences += [*_imputation(summary, run), *_checks(summary)]
     return " ".join(sentences)
 
 
-def _missingness(summary: dict[str, Any]) -> Iterator[str]:
+def _missingness(summary: TableSummary) -> Iterator[str]:
     table, gaps = summary["table"], summary["gaps"]
     records, variables = counted(table["rows"], "record"), counted(table["columns"], "variable")
     yield f"The data held {records} of {variables}."
@@ -71,9 +71,8 @@ def _missingness(summary: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _imputation(summary: dict[str, Any]) -> Iterator[str]:
-    run, table = summary["run"], summary["table"]
-    means = _METHODS.get(run["method"], "a custom method")
+def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
+    table, means = summary["table"], _METHODS.get(run["method"], "a custom method")
     software = f"reknit {summary['version']}, method “{run['method']}”, seed {run['seed']}"
     how = f"using {means} ({software})"
     values = counted(table["filled"], "missing value")
@@ -93,16 +92,13 @@ def _imputation(summary: dict[str, Any]) -> Iterator[str]:
     if table["unfilled"]:
         names = [column["name"] for column in summary["columns"] if column["unfilled"]]
         yield f"We left {counted(table['unfilled'], 'missing value')} in {joined(names)} empty."
-
-
-def _rules(run: dict[str, Any]) -> Iterator[str]:
     if run["rules"]:
         yield f"Imputed values obeyed these rules: {'; '.join(run['rules'])}."
     if run["group"]:
         yield f"Records were grouped into patients by {run['group']}."
 
 
-def _checks(summary: dict[str, Any]) -> Iterator[str]:
+def _checks(summary: TableSummary) -> Iterator[str]:
     measured = [c["quality"] for c in summary["columns"] if c["filled"] and c["quality"]]
     if ratios := [quality["ratio"] for quality in measured if quality["ratio"] is not None]:
         spread = f" (median over variables; range {min(ratios):.2f} to {max(ratios):.2f})"

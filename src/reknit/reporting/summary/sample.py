@@ -1,21 +1,24 @@
-"""The rows behind the plots: all of a small table, and a random part of a large one."""
+"""The rows behind the report: all of a small table, and a random part of a large one."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.files import value_labels
-from reknit.imputers.completion import Fate, best_guesses, with_uncertainty
+from reknit.imputers.cells import status
+from reknit.imputers.completion import Fate
 from reknit.imputers.methods.base import Summary
 from reknit.reporting.summary.disclosure import discreet_conditions
 from reknit.reporting.totals import Fates, foreseen_fates
 from reknit.table.column import Column
 from reknit.table.insertion import as_text
-from reknit.table.spelling import exact_key
+from reknit.table.spelling import exact_key, number_text
 from reknit.table.view import View
+from reknit.words import shortened
 
 if TYPE_CHECKING:
     from reknit.imputers.imputer import Imputer
@@ -28,6 +31,10 @@ FEWEST_ROWS = 1_000
 MOST_DRAWS = 5
 FEWEST_DRAWN_ROWS = 150
 DRAWING_EFFORT = 25_000_000  # rows times columns squared, as a row's cells are drawn in turn
+MOST_SHOWN_CELLS = 110_000
+MOST_CHARACTERS = 60  # of one cell
+MOST_BYTES = 1_500_000
+_MARKUP_BYTES = {"observed": 4, "filled": 30, "not_applicable": 16, "unfilled": 16}
 
 
 @dataclass(frozen=True)
@@ -41,17 +48,13 @@ class Sample:
     draws: list[Floats] = field(default_factory=list)
 
     @cached_property
-    def patients(self) -> Ints:
-        return self.view.patients
-
-    @cached_property
     def _value_labels(self) -> dict[str, dict[str, str]]:
         named = value_labels(self.view.frame).items()
         return {name: {exact_key(code): text for code, text in own.items()} for name, own in named}
 
     @cached_property
     def _stand_ins(self) -> dict[str, str]:
-        return discreet_conditions(self.view, self.patients)
+        return discreet_conditions(self.view, self.view.patients)
 
     def discreet(self, text: str) -> str:
         """A reason or a rule, fit to show where it ends in a condition found in the data."""
@@ -81,10 +84,10 @@ class Sample:
 def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") -> Sample:
     most = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // whole.frame.shape[1]))
     rows = _sampled_rows(whole, most)
-    view = whole if len(rows) == len(whole.frame) else _part(whole, rows)
+    view = whole if len(rows) == len(whole.frame) else View(whole.plan, whole.frame.iloc[rows])
     if imputer is None:
         return Sample(view, rows, foreseen_fates(view))
-    done, fills = with_uncertainty(view, imputer.fitted_method_, LEVEL, imputer.rounding)
+    done, fills = imputer.with_uncertainty(view, LEVEL)
     can_draw = imputer.method_.gives_draws and (done.fates == Fate.FILLED).any()
     return Sample(view, rows, done.fates, fills, _draws(view, imputer, delta) if can_draw else [])
 
@@ -114,7 +117,7 @@ def all_fates(whole: View, sample: Sample, imputer: "Imputer | None") -> Fates:
         return fates
     together = _together(whole)
     rows = np.flatnonzero(np.isin(together, together[undecided]))
-    fates[rows] = best_guesses(_part(whole, rows), imputer.fitted_method_, imputer.rounding).fates
+    fates[rows] = imputer.best_guesses(View(whole.plan, whole.frame.iloc[rows])).fates
     return fates
 
 
@@ -131,5 +134,49 @@ def _together(view: View) -> Ints:
     return view.patients if view.plan.structure.group else np.arange(len(view.frame))
 
 
-def _part(view: View, rows: Ints) -> View:
-    return View(view.plan, view.frame.iloc[rows])
+def patient_rows(sample: Sample) -> list[dict[str, Any]]:
+    """Only when asked for: the leading rows, with each cell's text, status and uncertainty."""
+    n_rows = max(1, MOST_SHOWN_CELLS // sample.fates.shape[1])
+    by_column = [_cells(sample, position, n_rows) for position in range(sample.fates.shape[1])]
+    rows, size = list[dict[str, Any]](), 0
+    for position, cells in zip(sample.rows, zip(*by_column, strict=True), strict=False):
+        size += 20 + sum(
+            len(f"{text}{note}".encode()) + _MARKUP_BYTES[s] for text, s, note in cells
+        )
+        if size > MOST_BYTES and rows:
+            break
+        rows.append({"row": position + 1, "cells": cells})
+    return rows
+
+
+def cell_text(cell: Any) -> str:
+    text = number_text(float(cell)) if isinstance(cell, float) else str(cell)
+    text = text.removesuffix(" 00:00:00") if isinstance(cell, datetime) else text
+    return shortened(text, MOST_CHARACTERS)
+
+
+def _cells(sample: Sample, position: int, n_rows: int) -> list[tuple[str, str, str]]:
+    column, fates = sample.view.plan.columns[position], sample.fates[:n_rows, position]
+    cells = [
+        ("", status(fate), "") if fate else (cell_text(cell), "observed", "")
+        for cell, fate in zip(sample.view.frame[column.name].iloc[:n_rows], fates, strict=True)
+    ]
+    rows = np.flatnonzero(fates == Fate.FILLED)
+    if sample.fills is None:
+        return [(text, "unfilled" if own == "filled" else own, "") for text, own, _ in cells]
+    guess, chance, low, high = (part[rows, position] for part in sample.fills)
+    texts = (_texts(column, codes) for codes in (guess, low, high))
+    for row, probability, value, least, most in zip(rows, chance, *texts, strict=True):
+        if column.is_label:
+            note = "" if np.isnan(probability) else f"p = {probability:.2f}"
+        else:
+            note = f"{least} to {most}" if least and most else ""
+        cells[row] = value, "filled", note
+    return cells
+
+
+def _texts(column: Column, codes: Floats) -> list[str]:
+    texts, known = np.full(len(codes), "", dtype=object), ~np.isnan(codes)
+    if known.any():
+        texts[known] = [cell_text(text) for text in as_text(column, column.decode(codes[known]))]
+    return list(texts)

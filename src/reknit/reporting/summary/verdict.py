@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from scipy.special import bdtr
 
-from reknit.reporting.summary.columns import SOMEWHAT, WELL
+from reknit.reporting.summary.parts import ColumnSummary, Part, TableSummary
 from reknit.reporting.summary.sample import LEVEL
-from reknit.reporting.totals import headline
+from reknit.reporting.totals import Gaps, headline
 from reknit.words import counted, joined, percent, were
 
+WELL, SOMEWHAT = 0.75, 0.95  # the largest ratios of error to baseline that earn each grade
+FEWEST_CELLS = 10
+FEWEST_MISTAKES = 5
 GRADES = {
     "well": (
         "Filled well",
@@ -31,7 +33,20 @@ POOR_COVERAGE = 0.8
 MOST_RULES = 3
 
 
-def verdict(summary: dict[str, Any]) -> dict[str, Any]:
+def grade(quality: Part) -> str:
+    ratio = quality.get("ratio")
+    if ratio is None or quality["n_held_out"] < FEWEST_CELLS:
+        return "unmeasured"
+    if not ratio < SOMEWHAT:  # NaN where the plain fill was perfect and this one was not
+        return "no better"
+    is_label = quality["metric"] != "rmse"
+    if is_label and round(quality["baseline"] * quality["n_held_out"]) < FEWEST_MISTAKES:
+        return "unmeasured"
+    mostly_wrong = is_label and quality["error"] > 0.5
+    return "well" if ratio <= WELL and not mostly_wrong else "somewhat"
+
+
+def verdict(summary: TableSummary, gaps: Gaps) -> Part:
     columns = summary["columns"]
     ranked = sorted(columns, key=lambda column: -column["filled"])
     grades = [
@@ -40,7 +55,7 @@ def verdict(summary: dict[str, Any]) -> dict[str, Any]:
         if (names := [column["name"] for column in ranked if column["grade"] == grade])
     ]
     return {
-        "headline": headline(summary["table"], done=summary["run"] is not None),
+        "headline": headline(gaps, done=summary["run"] is not None),
         "lead": " ".join(_lead(summary)),
         "grades": grades,
         "left_empty": _left_empty(columns),
@@ -48,7 +63,7 @@ def verdict(summary: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _lead(summary: dict[str, Any]) -> Iterator[str]:
+def _lead(summary: TableSummary) -> Iterator[str]:
     table, columns = summary["table"], summary["columns"]
     if not table["gaps"]:
         return
@@ -71,10 +86,10 @@ def _lead(summary: dict[str, Any]) -> Iterator[str]:
         yield "No recorded value was changed."
 
 
-def _left_empty(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _left_empty(columns: list[ColumnSummary]) -> list[Part]:
     alike: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for column in columns:
-        for part in column["fates"]:
+        for part in column["outcomes"]:
             if part["status"] != "filled":
                 alike[part["status"], part["reason"]][column["name"]] += part["count"]
     return [
@@ -83,7 +98,7 @@ def _left_empty(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
-def _cautions(summary: dict[str, Any]) -> Iterator[str]:
+def _cautions(summary: TableSummary) -> Iterator[str]:
     run, columns, n_rows = summary["run"], summary["columns"], summary["table"]["rows"]
     filled = [column for column in columns if column["filled"]]
     if names := [column["name"] for column in columns if column["has_suspect_codes"]]:
@@ -123,7 +138,7 @@ def _cautions(summary: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _undercovers(quality: dict[str, Any] | None) -> bool:
+def _undercovers(quality: Part | None) -> bool:
     """Whether coverage is low, and by more than chance would explain."""
     if not quality or quality["coverage"] is None or quality["coverage"] >= POOR_COVERAGE:
         return False

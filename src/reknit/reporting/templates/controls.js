@@ -72,8 +72,8 @@ if (byId("rows")) turnTo(1);
 byId("only-filled")?.addEventListener("change", () => turnTo(1));
 
 function showMeasurement() {
-  for (const chart of all("[data-measurement]")) {
-    chart.classList.toggle("resting", chart.dataset.measurement !== byId("measurement").value);
+  for (const plot of all("[data-measurement]")) {
+    plot.classList.toggle("resting", plot.dataset.measurement !== byId("measurement").value);
   }
 }
 
@@ -86,10 +86,10 @@ async function unpack(packed) {
 }
 
 byId("patient")?.addEventListener("change", async ({ target }) => {
-  const charts = all("[data-patients]");
-  const marks = await Promise.all(charts.map((chart) => (chart.marks ??= unpack(chart.dataset.patients))));
-  charts.forEach((chart, place) => {
-    chart.querySelector(".marks").innerHTML = marks[place][target.selectedIndex];
+  const plots = all("[data-patients]");
+  const marks = await Promise.all(plots.map((plot) => (plot.marks ??= unpack(plot.dataset.patients))));
+  plots.forEach((plot, place) => {
+    plot.querySelector(".marks").innerHTML = marks[place][target.selectedIndex];
   });
   byId("whose").textContent = target.value;
 });

@@ -1,23 +1,44 @@
 """A periodontal chart: the cohort's means at each site and, if asked for, patients' own."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from reknit.arrays import Floats, Ints
 from reknit.dental.chart import Chart
-from reknit.dental.structure import ABSENT
+from reknit.dental.report.plots import cohort_plot, measurement_name, patient_plots
+from reknit.dental.structure import ABSENT, chart_of
+from reknit.reporting.plots.plot import Plot
+from reknit.reporting.section import Section
 from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, patients_per
-from reknit.reporting.summary.patients import cell_text
-from reknit.reporting.summary.sample import Sample
+from reknit.reporting.summary.parts import ColumnSummary, Part
+from reknit.reporting.summary.sample import Sample, cell_text
 from reknit.table.patients import first_rows
 
 MOST_SITES = 110_000  # over all of the patients' own charts
 
 
-def describe_chart(
-    sample: Sample, chart: Chart, columns: list[dict[str, Any]], patient_data: bool
-) -> dict[str, Any]:
+class ChartSection(Section):
+    template = Path(__file__).with_name("chart.html")
+
+    def summarise(self, sample: Sample, columns: list[ColumnSummary], private: bool) -> Part | None:
+        chart = chart_of(sample.view.plan.structure)
+        return _describe(sample, chart, columns, private) if chart else None
+
+    def plots(self, part: Part) -> dict[str, Plot]:
+        plots = {}
+        for measurement in part["sites"]:
+            plots[f"chart: {measurement}"] = cohort_plot(part, measurement)
+            for number, plot in enumerate(patient_plots(part, measurement), 1):
+                plots[f"chart: {measurement}, patient {number}"] = plot
+        return plots
+
+    def bundles(self, part: Part) -> dict[str, list[str]]:
+        return {measurement_name(name): own for name, own in part["columns"].items()}
+
+
+def _describe(sample: Sample, chart: Chart, columns: list[ColumnSummary], private: bool) -> Part:
     """Values are listed by tooth, in the order of `teeth`, and then by site."""
     plan = sample.view.plan
     frame, teeth = sample.view.frame[plan.names], np.array(chart.teeth) - 1
@@ -32,10 +53,10 @@ def describe_chart(
     is_absent = mouths((sample.view.placement.impossible == ABSENT).astype(float))
     absent = np.any([(own == 1).any(2) for own in is_absent.values()], axis=0)
     firsts = first_rows(chart.rows(frame).patient)
-    patients = sample.patients[firsts]
+    patients = sample.view.patients[firsts]
     names = {m: [e.column for e in chart.entries if e.measurement == m] for m in chart.sites}
     qualities = {column["name"]: column["quality"] for column in columns}
-    described: dict[str, Any] = {
+    described: Part = {
         "description": chart.describe(),
         "columns": names,
         "quality": {m: _pooled([qualities[name] for name in own]) for m, own in names.items()},
@@ -49,26 +70,17 @@ def describe_chart(
         "patients": [],
     }
     n_sites = len(teeth) * sum(map(len, chart.sites.values()))
-    keys = (
-        [plan.structure.group]
-        if plan.structure.group
-        else [c.name for c in plan.columns if c.kind == "identifier"]
-    )
-    keys = keys[:1] + ([chart.visit] if chart.visit else [])
-    for mouth, row in enumerate(firsts[: MOST_SITES // n_sites] if patient_data else ()):
+    identifiers = [column.name for column in plan.columns if column.kind == "identifier"]
+    keys = list(filter(None, [plan.structure.group or next(iter(identifiers), ""), chart.visit]))
+    for mouth, row in enumerate(firsts[: MOST_SITES // n_sites] if private else ()):
         name = ", ".join(cell_text(frame[key].iloc[row]) for key in keys)
         own = {m: {layer: layers[layer][m][mouth] for layer in layers} for m in chart.sites}
-        described["patients"].append(
-            {
-                "name": name or f"in row {sample.rows[row] + 1}",
-                "absent": absent[mouth],
-                "chart": own,
-            }
-        )
+        name = name or f"in row {sample.rows[row] + 1}"
+        described["patients"].append({"name": name, "absent": absent[mouth], "chart": own})
     return described
 
 
-def _pooled(qualities: list[dict[str, Any] | None]) -> dict[str, Any] | None:
+def _pooled(qualities: list[Part | None]) -> Part | None:
     """The held-out errors over all of a measurement's sites."""
     measured = [own for own in qualities if own and np.isfinite(own["error"])]
     if len(metrics := {own["metric"] for own in measured}) != 1:
@@ -93,15 +105,10 @@ def _numbers(sample: Sample, codes: Floats) -> Floats:
     return numbers
 
 
-def _enough(marked: Any, patients: Ints) -> Any:
-    """For each tooth or site, whether several patients are marked there."""
-    flat = marked.reshape(len(marked), -1)
-    mouth, place = np.nonzero(flat)
-    sizes = patients_per(place, patients[mouth], flat.shape[1])
-    return (sizes >= FEWEST_PATIENTS).reshape(marked.shape[1:])
-
-
 def _means(values: Floats, patients: Ints) -> Floats:
+    """For each site at which several patients have a value."""
     known = ~np.isnan(values)
+    mouth, site = np.nonzero(known.reshape(len(known), -1))
+    sizes = patients_per(site, patients[mouth], known[0].size).reshape(known[0].shape)
     means = np.nansum(values, axis=0) / np.maximum(known.sum(0), 1)
-    return np.where(_enough(known, patients), means.round(2), np.nan)
+    return np.where(sizes >= FEWEST_PATIENTS, means.round(2), np.nan)

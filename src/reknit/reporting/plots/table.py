@@ -1,16 +1,19 @@
-"""Plots of one column, and of the training."""
+"""Plots of a table: where its gaps lie, each column's values, and the training."""
 
 import itertools
+import math
 import string
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 from reknit.reporting.plots.plot import (
+    FAINT,
     FILLED,
     INK,
     MEASURED,
     MUTED,
+    RULE,
     WHITE,
     Areas,
     Axis,
@@ -25,15 +28,109 @@ from reknit.reporting.plots.plot import (
     number_axis,
     tint,
 )
+from reknit.reporting.summary.parts import ColumnSummary, TableSummary
+from reknit.reporting.totals import Status
+from reknit.words import percent
 
+ROW_HEIGHT = 16
+MOST_NAMES = 45
+NAMES_OF_MANY = 25  # shown where there are more
+N_SHADES = 20
 HEIGHT = 130
 LABEL_HEIGHT = 24
 TALLEST_PEAK = 2.5  # best guesses pile up: they are cut off at this multiple of the other curves
 OBSERVED = tint(MEASURED, 0.35)
+TITLES = ("Observed values", "Observed against filled")
 FILLS = {"guessed": "Best guesses", "drawn": "Draws"}
 
 
-def column_plots(column: dict[str, Any], written: str) -> dict[str, Plot]:
+def status_marks(summary: TableSummary) -> dict[Status, tuple[str, str]]:
+    """The colour and the name of each status."""
+    done = summary["run"] is not None
+    return {
+        "filled": (FILLED, "Filled" if done else "Can be filled"),
+        "unfilled": (INK, "Left empty" if done else "Cannot be filled"),
+        "not_applicable": (RULE, "Does not apply"),
+    }
+
+
+def gap_plots(summary: TableSummary) -> dict[str, Plot]:
+    ranked = sorted((c for c in summary["columns"] if c["gaps"]), key=lambda c: -c["gaps"])
+    gaps = summary["gaps"]
+    plots = {"gaps": _counts(summary, ranked)} if ranked else {}
+    places = {name: place for place, name in enumerate(gaps["columns"])}
+    # Few columns line up with their counts. Many keep the table's order, which shows its blocks.
+    names = [c["name"] for c in ranked if c["name"] in places]
+    names = names if len(names) <= MOST_NAMES else gaps["columns"]
+    order = [places[name] for name in names]
+    if names and gaps["bands"]:
+        plots["matrix"] = _grid("Missingness matrix", names, *_matrix(gaps["bands"], order))
+    if names and gaps["patterns"]:
+        plots["patterns"] = _grid("Commonest patterns", names, *_patterns(gaps["patterns"], order))
+    return plots
+
+
+def n_named(n_names: int) -> int:
+    return n_names if n_names <= MOST_NAMES else NAMES_OF_MANY
+
+
+def _grid(title: str, names: list[str], x: Axis, marks: list[Mark]) -> Plot:
+    y = name_axis(names, every=math.ceil(len(names) / n_named(len(names))))
+    return Plot(title, x, y, marks, ROW_HEIGHT * n_named(len(names)))
+
+
+def _counts(summary: TableSummary, ranked: list[ColumnSummary]) -> Plot:
+    shown, n_rows = ranked[: n_named(len(ranked))], summary["table"]["rows"]
+    reached, marks = [0.0] * len(shown), list[Mark]()
+    for status, (colour, label) in status_marks(summary).items():
+        bars = []
+        for place, column in enumerate(shown):
+            start, reached[place] = reached[place], reached[place] + column[status] / n_rows
+            if column[status]:
+                bars.append(box(start, reached[place], place - 0.36, place + 0.36))
+        marks += [Areas(bars, colour, label)] if bars else []
+    counts = [(end + reached[0] / 50, k, f"{shown[k]['gaps']:,}") for k, end in enumerate(reached)]
+    x = number_axis(0, reached[0], "Share of rows", "share", grid=True)
+    return Plot(
+        "Gaps per column" + f": the {len(shown)} with most" * (len(shown) < len(ranked)),
+        replace(x, end=reached[0] * (1.08 + 0.045 * len(counts[0][2]))),
+        name_axis([column["name"] for column in shown]),
+        [*marks, Words(counts, MUTED, "start")],
+        ROW_HEIGHT * len(shown),
+    )
+
+
+def _matrix(bands: list[list[float]], order: list[int]) -> tuple[Axis, list[Mark]]:
+    half = 0.44 if len(order) <= MOST_NAMES else 0.5
+    by_shade = defaultdict(list)
+    for row, place in enumerate(order):
+        start = 0.0
+        for shade, run in itertools.groupby(math.ceil(N_SHADES * band[place]) for band in bands):
+            end = start + len(list(run)) / len(bands)
+            by_shade[shade].append(box(start, end, row - half, row + half))
+            start = end
+    keyed = {0: "No gaps", N_SHADES // 2: "Half", N_SHADES: "All gaps"}
+    marks: list[Mark] = [
+        Areas(by_shade[shade], tint(INK, 0.05 + 0.95 * shade / N_SHADES), keyed.get(shade, ""))
+        for shade in sorted({*by_shade, *keyed})
+    ]
+    x = Axis(0, 1, [(0.04, "first"), (0.96, "last")], f"Rows, in {len(bands)} bands")
+    return x, marks
+
+
+def _patterns(patterns: list[dict[str, Any]], order: list[int]) -> tuple[Axis, list[Mark]]:
+    half = 0.44 if len(order) <= MOST_NAMES else 0.5
+    cells = defaultdict(list)
+    for number, pattern in enumerate(patterns):
+        for row, place in enumerate(order):
+            cell = box(number - 0.44, number + 0.44, row - half, row + half)
+            cells[pattern["gaps"][place]].append(cell)
+    ticks = [(k, percent(pattern["share"]).rstrip("%")) for k, pattern in enumerate(patterns)]
+    x = Axis(-0.5, len(patterns) - 0.5, ticks, "% of rows with each pattern")
+    return x, [Areas(cells[0], FAINT, "Recorded"), Areas(cells[1], INK, "Gap")]
+
+
+def column_plots(column: ColumnSummary, written: str) -> dict[str, Plot]:
     """`written` is the kind of fill that the run gave out. It gets the colour of filled values."""
     plots = {}
     if shares := column["distribution"]:
@@ -41,7 +138,8 @@ def column_plots(column: dict[str, Any], written: str) -> dict[str, Plot]:
         plots["distribution"] = (_bars if "labels" in shares else _histogram)(shares, fills)
     if pairs := column["agreement"]:
         plots["agreement"] = _confusion(pairs) if "labels" in pairs else _trend(pairs)
-    return {name: replace(plot, subject=column["name"]) for name, plot in plots.items()}
+    name = column["name"]
+    return {f"{sort}: {name}": replace(plot, subject=name) for sort, plot in plots.items()}
 
 
 def training_plot(history: dict[str, list[Any]]) -> Plot | None:
@@ -61,10 +159,6 @@ def training_plot(history: dict[str, list[Any]]) -> Plot | None:
         marks.append(Lines([curves["held_out"]], FILLED, "Held-out cells", 2, dashed=True))
     y = number_axis(*_padded(losses), "Loss", grid=True)
     return Plot("Training curves", number_axis(0, history["steps"][-1], "Step"), y, marks, 180)
-
-
-def _title(fills: list[str]) -> str:
-    return "Observed against filled" if fills else "Observed values"
 
 
 def _histogram(shares: dict[str, Any], fills: list[str]) -> Plot:
@@ -91,7 +185,7 @@ def _histogram(shares: dict[str, Any], fills: list[str]) -> Plot:
         marks.append(Words([(middle, top * 1.1, f"↑ {peak:.0%}")]))
     x = number_axis(edges[0], edges[-1], shares["unit"].capitalize(), shares["unit"])
     y = replace(number_axis(0, top * 1.04, "", "share", grid=True), end=top * 1.16)
-    return Plot(_title(fills), x, y, marks, HEIGHT)
+    return Plot(TITLES[bool(fills)], x, y, marks, HEIGHT)
 
 
 def _bars(shares: dict[str, Any], fills: list[str]) -> Plot:
@@ -106,7 +200,9 @@ def _bars(shares: dict[str, Any], fills: list[str]) -> Plot:
         marks.append(Dots(points, INK, FILLS[name], "diamond"))
     most = max(max(shares[name]) for name in ("observed", *fills))
     x = number_axis(0, most * 1.05, "", "share", grid=True, steps=3)
-    return Plot(_title(fills), x, name_axis(shares["labels"]), marks, _height(shares["labels"]))
+    return Plot(
+        TITLES[bool(fills)], x, name_axis(shares["labels"]), marks, _height(shares["labels"])
+    )
 
 
 def _trend(pairs: dict[str, Any]) -> Plot:
