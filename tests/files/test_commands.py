@@ -11,7 +11,7 @@ import pytest
 from tables import clinic, with_gaps
 
 import reknit
-from reknit.files.cells_file import cells_lines
+from reknit.files.results import cells_lines
 from reknit.table.stack import names_for
 
 

@@ -229,7 +229,6 @@ def test_a_row_of_gaps_is_a_row_where_nothing_identifies_patients(saved, written
     ("encoding", "word"),
     [
         ("cp1252", "crème brûlée"),
-        ("cp1252", "5 µg/l"),
         ("cp1251", "боль в груди"),
         ("gbk", "胸痛患者"),
         ("utf-8", "１型"),
@@ -238,6 +237,21 @@ def test_a_row_of_gaps_is_a_row_where_nothing_identifies_patients(saved, written
 def test_encodings(saved, encoding, word):
     text = "id,x\n" + f"1,{word}\n2,b\n3,c\n" * 9
     assert reknit.read(saved(text.encode(encoding)))["x"][0] == word
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        ("id,x,dose\n1,5 µg/l,\n2,°C,3\n".encode("cp1252"), None),
+        ('\ufeff"id",x,dose\n1,é,\n2,b,3\n'.encode("utf-16-be"), None),
+        (b"id,x,dose\n1,\xfb\xfc\x8b\xb4,\n2,\xee\xe0,3\n", "cp932"),  # one sign, two codes
+    ],
+)
+def test_other_cells_come_back_byte_for_byte(saved, written, content, encoding):
+    table = reknit.read(saved(content), encoding=encoding)
+    wide = "utf-16-be" if b"\0" in content else "ascii"
+    assert written(table.fillna(7)) == content.replace(",\n".encode(wide), ",7\n".encode(wide))
+    assert encoding is None or table["x"].tolist() == ["髙橋", "髙"]
 
 
 def test_records_that_span_lines_may_span_chunks(saved, written, monkeypatch):

@@ -7,7 +7,7 @@ from tables import clinic, with_gaps
 
 import reknit
 from reknit.files.formats import open_table
-from reknit.files.options import ReadOptions
+from reknit.files.reading import ReadOptions
 from reknit.imputers.filling.stream import Stream
 from reknit.table.schema import Schema
 

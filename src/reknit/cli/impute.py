@@ -20,7 +20,8 @@ from reknit.errors import ReknitError, nearest
 from reknit.words import counted
 
 if TYPE_CHECKING:
-    from reknit.imputers.filling.impute_file import Done, Request
+    from reknit.imputers.filling.batches import Request
+    from reknit.imputers.filling.impute_file import Done
     from reknit.table.schema import Schema
 
 
@@ -69,9 +70,9 @@ def command(
 ) -> None:
     """Fill the gaps in a table, and list every one of them in OUT.cells.csv."""
     from reknit.atomic import staged
-    from reknit.files.cells_file import cells_path
     from reknit.files.formats import open_table
-    from reknit.files.options import ReadOptions
+    from reknit.files.reading import ReadOptions
+    from reknit.files.results import cells_path
     from reknit.imputers.filling.stream import Stream
 
     cells = cells_path(output)
@@ -87,7 +88,8 @@ def command(
         declared = reading.load_schema(schema, stream.first_rows)
         declared = _filling_anyway(declared, fill_anyway or [], columns)
 
-        from reknit.imputers.filling.impute_file import Request, impute_file
+        from reknit.imputers.filling.batches import Request
+        from reknit.imputers.filling.impute_file import impute_file
 
         request = Request(
             output=draft[output],
@@ -111,10 +113,10 @@ def command(
 
 
 def _check_destinations(source: Path, output: Path, outputs: list[Path]) -> None:
-    from reknit.files.formats import check_format
+    from reknit.files.formats import writer_for
 
     if not source.is_dir() or output.suffix:
-        check_format(output)
+        writer_for(output)
     for path in outputs:
         if source.resolve() in path.resolve().parents:
             raise ReknitError(f"Writing {path} would add to the folder {source}. Write elsewhere.")

@@ -39,10 +39,9 @@ def command(
 ) -> None:
     """List each column's kind and gaps, with the reason for each decision."""
     from reknit.files.formats import open_table
-    from reknit.files.options import ReadOptions
+    from reknit.files.reading import ReadOptions
     from reknit.files.schemas import schema_text
-    from reknit.imputers.filling.counts import Counts
-    from reknit.imputers.filling.stream import Stream
+    from reknit.imputers.filling.stream import Counts, Stream
     from reknit.reporting.totals import Totals, foreseen_gaps
     from reknit.table.plan import Plan
 

@@ -40,13 +40,13 @@ def command(
     from reknit.dental.prevalence import prevalence
     from reknit.dental.structure import chart_of
     from reknit.files import read, write
-    from reknit.files.formats import check_format
+    from reknit.files.formats import writer_for
     from reknit.imputers.imputer import Imputer
     from reknit.imputers.loading import load
 
     check_outputs([output], [source, schema, model])
     if output:
-        check_format(output)
+        writer_for(output)
     if model and schema:
         raise ReknitError("A saved model keeps its own schema. Give --model or --schema, not both.")
     table = read(source, **read_options)

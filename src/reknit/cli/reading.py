@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from reknit.cli.common import option, say
 
@@ -14,33 +14,24 @@ if TYPE_CHECKING:
 
     from reknit.table.schema import Schema
 
-_PANEL = "Where a file is ambiguous"
-_READ_OPTIONS = {
-    "separator": Annotated[
-        str | None, option("What separates cells, such as ; or tab.", "CHARACTER", _PANEL)
-    ],
-    "decimal": Annotated[str | None, option("The decimal mark: point or comma.", "MARK", _PANEL)],
-    "dates": Annotated[
-        str | None, option("The order within dates: dmy, mdy or ymd.", "ORDER", _PANEL)
-    ],
-    "encoding": Annotated[str | None, option("The text encoding, such as cp1252.", "NAME", _PANEL)],
-    "sheet": Annotated[
-        str | None, option("The workbook's sheet that holds the table.", "NAME", _PANEL)
-    ],
-    "header_row": Annotated[
-        int | None, option("The row of column names, from 1.", "NUMBER", _PANEL)
-    ],
-}
+_READ_OPTIONS = (
+    ("separator", str, "CHARACTER", "What separates cells, such as ; or tab."),
+    ("decimal", str, "MARK", "The decimal mark: point or comma."),
+    ("dates", str, "ORDER", "The order within dates: dmy, mdy or ymd."),
+    ("encoding", str, "NAME", "The text encoding, such as cp1252."),
+    ("sheet", str, "NAME", "The workbook's sheet that holds the table."),
+    ("header_row", int, "NUMBER", "The row of column names, from 1."),
+)
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the keywords of `reknit.read` in place of the command's `**read_options`."""
-    *own, _ = signature(command).parameters.values()
-    added = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in _READ_OPTIONS.items()
-    ]
-    vars(command)["__signature__"] = signature(command).replace(parameters=[*own, *added])
+    *parameters, _ = signature(command).parameters.values()
+    for name, kind, metavar, help in _READ_OPTIONS:
+        shown = option(help, metavar, "Where a file is ambiguous")
+        annotation: Any = Annotated[kind | None, shown]
+        parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)]
+    vars(command)["__signature__"] = signature(command).replace(parameters=parameters)
     return command
 
 

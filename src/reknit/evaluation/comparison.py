@@ -11,7 +11,7 @@ import pandas as pd
 
 from reknit.atomic import staged
 from reknit.errors import ReknitError
-from reknit.files.results_file import write_results
+from reknit.files.results import write_results
 
 ROUND = ["mechanism", "rate", "repeat"]
 TABLES = ("ranking", "scores", "by_column", "by_group", "failures")

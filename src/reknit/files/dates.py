@@ -93,7 +93,7 @@ def _moments(texts: pa.Array, shape: str, order: str) -> np.ndarray[Any, Any]:
 
 
 @dataclass
-class DateSurvey:
+class DateScan:
     """What a column's cells show about its dates or times. It adds up over batches of rows."""
 
     shapes: Counter[str] = field(default_factory=Counter)

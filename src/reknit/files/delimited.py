@@ -15,12 +15,11 @@ import pyarrow.compute as pc
 from reknit import progress
 from reknit.arrays import Mask
 from reknit.errors import ReknitError
-from reknit.files import layout
-from reknit.files.batches import recut
+from reknit.files import margins
 from reknit.files.changes import Source, with_notes
-from reknit.files.fields import Field, Survey, typed_table
-from reknit.files.options import ReadOptions, pass_option, remark
+from reknit.files.reading import ReadOptions, pass_option, recut, remark
 from reknit.files.records import Dialect, find_dialect, read_records, usual_separator
+from reknit.files.styles import FileColumn, Scan, typed_table
 from reknit.files.texts import matches
 
 KEPT_CELLS = 3_000_000  # a smaller file is parsed only once
@@ -32,11 +31,13 @@ class Surround:
 
     dialect: Dialect
     named_separator: str  # the one that the file's name stands for
-    fields: list[Field]
+    columns: list[FileColumn]
     above: str
     header: str
     units: str
     below: str
+    newline: str
+    width: int
     quoted: set[int]  # the slots whose values stand in quotes
 
 
@@ -49,29 +50,27 @@ class TextSource(Source):
 class DelimitedFile:
     """Opening reads the whole file once, to learn how each column is spelt."""
 
-    streams = True
-
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path, self._dialect = path, find_dialect(path, options)
         chunks = read_records(path, self._dialect)
         top = next(chunks, None)
-        seen = (options.header_row or 0) + layout.ROWS_SEEN
+        seen = (options.header_row or 0) + margins.ROWS_SEEN
         rows = [] if top is None else top["cells"][:seen].to_pylist()
-        self._head = head = layout.find_head(rows, options.header_row, str(path))
+        self._head = head = margins.find_head(rows, options.header_row, path)
         assert top is not None
-        texts = top["text"][: head.first_row + layout.ROWS_SEEN].to_pylist()
+        texts = top["text"][: head.first_row + margins.ROWS_SEEN].to_pylist()
         self._header = texts[head.header].rstrip("\r\n")
         self._end: int | None = None  # the first line below the data
         self._below = ""
         self._skipped: Counter[str] = Counter()
 
-        survey = Survey(head.names, options, "line", self._dialect.separator == ";")
+        scan = Scan(head.names, options, "line", self._dialect.separator == ";")
         self.n_rows = 0
         self._kept: list[pa.Table] | None = []
         with progress.task("Reading", None):
             for chunk in self._data(self._without_footer(chain([top], chunks))):
                 self._check_widths(chunk)
-                survey.add(chunk["cells"].combine_chunks(), chunk["line"].to_numpy())
+                scan.add(chunk["cells"], chunk["line"].to_numpy())
                 self.n_rows += len(chunk)
                 small = self._kept is not None and self.n_rows * len(head.names) < KEPT_CELLS
                 self._kept = [*(self._kept or []), chunk] if small else None
@@ -82,14 +81,16 @@ class DelimitedFile:
         self._surround = Surround(
             self._dialect,
             usual_separator(path),
-            survey.fields(),
+            scan.columns(),
             "".join(texts[: head.header]),
             texts[head.header],
             "".join(texts[head.header + 1 : head.first_row]),
             self._below,
+            texts[head.header].removeprefix(self._header),
+            len(head.names),
             self._quoted_slots(texts[head.first_row :]),
         )
-        self.n_columns = len(self._surround.fields)
+        self.n_columns = len(self._surround.columns)
         if self.n_columns == 1:
             remark(
                 f"{path} was read as one column. If it has more, set --separator, or save a CSV."
@@ -101,7 +102,7 @@ class DelimitedFile:
             for chunk in read_records(self._path, self._dialect)
         )
         for start, rows in recut(chunks, ends):
-            table, codes = typed_table(self._surround.fields, rows["cells"].combine_chunks(), start)
+            table, codes = typed_table(self._surround.columns, rows["cells"], start)
             records = rows.select(["text", "before"])
             yield with_notes(TextSource(table, self._surround, records), codes)
 
@@ -114,12 +115,12 @@ class DelimitedFile:
         n_above = self._head.first_row
         for chunk in chunks:
             held = pa.concat_tables([held, chunk])
-            if safe := max(self._n_filled(held) - layout.ROWS_SEEN, 0):
+            if safe := max(self._n_filled(held) - margins.ROWS_SEEN, 0):
                 yield held.slice(0, safe)
                 held, n_above = held.slice(safe), max(n_above - safe, 0)
         stop = self._n_filled(held)
-        start = max(stop - layout.ROWS_SEEN, n_above)
-        end = start + layout.count_data_rows(held["cells"][start:stop].to_pylist(), str(self._path))
+        start = max(stop - margins.ROWS_SEEN, n_above)
+        end = start + margins.count_data_rows(held["cells"][start:stop].to_pylist(), self._path)
         below = held["text"][end:].to_pylist()
         self._skipped["empty row(s), which are not data"] += sum(
             bool(text.strip()) for text in below[max(stop - end, 0) :]
@@ -134,7 +135,7 @@ class DelimitedFile:
     def _data(self, chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """The rows of data. Any spacers above one are kept with it, as `before`."""
         n_above, pending = self._head.first_row, ""
-        width, keyed = len(self._head.names), layout.has_key(self._head.names)
+        width, keyed = len(self._head.names), margins.has_key(self._head.names)
         for whole in chunks:
             chunk, n_above = whole.slice(n_above), max(n_above - len(whole), 0)
             if not len(chunk):
@@ -172,8 +173,8 @@ class DelimitedFile:
 
     def _quoted_slots(self, records: list[str]) -> set[int]:
         balance: Counter[int] = Counter()
-        for record in records:
-            for slot, cell in enumerate(map(str.strip, self._dialect.split(record))):
+        for cells in self._dialect.split(pa.array(records, pa.string())).to_pylist():
+            for slot, cell in enumerate(map(str.strip, cells)):
                 if cell not in ("", '""', "NA") and self._dialect.separator not in cell:
                     balance[slot] += 1 if cell.startswith('"') else -1
         return set(+balance)

@@ -1,6 +1,5 @@
 """Write CSV and TSV files. One that was read comes back as typed, but for its changed cells."""
 
-import csv
 import gzip
 import io
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from reknit.files.changes import find_changes
 from reknit.files.delimited import Surround, TextSource
 from reknit.files.parquet import ParquetSource
 from reknit.files.records import Dialect, is_gzipped, usual_separator
-from reknit.files.texts import cells_at, is_empty, matches, plain_text, spell_each
+from reknit.files.texts import cells_at, is_empty, joined, matches, plain_text, spell_each
 from reknit.table.notes import notes_of
 
 
@@ -46,7 +45,7 @@ def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[pa.Table
     try:
         with (
             gzip.GzipFile(path, "wb", 6, mtime=0) if is_gzipped(path) else path.open("wb") as file,
-            io.TextIOWrapper(file, dialect.encoding, newline="") as text,
+            io.TextIOWrapper(file, dialect.held_as, newline="") as text,
         ):
             text.write(head)
             yield lambda rows: text.writelines(rows["text"].to_pylist())
@@ -66,7 +65,7 @@ def _dialect(surround: Surround, path: Path) -> Dialect:
 
 
 def _keeps_columns(names: list[str], source: TextSource, dialect: Dialect) -> bool:
-    own = [field.name for field in source.surround.fields]
+    own = [column.name for column in source.surround.columns]
     return names == own and dialect == source.surround.dialect
 
 
@@ -74,10 +73,6 @@ def _gap_text(table: pd.DataFrame) -> str:
     """R reads an empty cell of a stack's label column as a label, and would pool it as one."""
     source = notes_of(table).source
     return "NA" if source and source.bare else ""
-
-
-def _line_end(record: str) -> str:
-    return record[len(record.rstrip("\r\n")) :]
 
 
 def _surroundings(names: list[str], source: TextSource, dialect: Dialect) -> tuple[str, str]:
@@ -88,7 +83,7 @@ def _surroundings(names: list[str], source: TextSource, dialect: Dialect) -> tup
     header = dialect.separator.join(dialect.quote(name, quoted) for name in names)
     # Units and totals no longer stand under their columns.
     above = "" if source.bare or dialect != surround.dialect else surround.above
-    return above + header + _line_end(surround.header), ""
+    return above + header + surround.newline, ""
 
 
 def _plain(table: pd.DataFrame, dialect: Dialect) -> pa.Array:
@@ -108,18 +103,24 @@ def _plain(table: pd.DataFrame, dialect: Dialect) -> pa.Array:
 
 def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> pa.Array:
     surround, changes = source.surround, find_changes(table, source)
-    newline, gap = _line_end(surround.header), _gap_text(table)
+    newline, gap = surround.newline, _gap_text(table)
     origins = pa.array(changes.origins, mask=changes.origins < 0)
     texts = source.records["text"].take(origins).combine_chunks().fill_null(newline)
     same_columns = _keeps_columns(list(table.columns), source, dialect)
     rows = np.any(list(changes.cells.values()), axis=0) | (not same_columns)
-    columns = _raw_columns(texts.filter(rows), surround)
-    places = {field.name: field.slot for field in surround.fields}
+    raw, width = surround.dialect.split(texts.filter(rows)), surround.width
+    # Past the header's last name, the cells that a row lacks stay null.
+    columns = [cells_at(raw, slot).fill_null("") for slot in range(width)]
+    columns += [cells_at(raw, s) for s in range(width, pc.max(raw.value_lengths()).as_py() or 0)]
+    places = {column.name: column.slot for column in surround.columns}
     if not same_columns:
         columns = [columns[places.get(name, 0)] for name in table.columns]
         places = {name: place for place, name in enumerate(table.columns)}
     if dialect != surround.dialect:
-        columns = [_requoted(cells, dialect) for cells in columns]
+        columns = [
+            pa.array(map(dialect.quote, dialect.unquote(cells).to_pylist()), pa.string())
+            for cells in columns
+        ]
     for name, changed in changes.cells.items():
         if changed.any():
             old, here = columns[places[name]], changed[rows]
@@ -127,16 +128,12 @@ def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> pa.A
             if f"{dialect.separator} " in surround.header:
                 new = np.where(matches(old.filter(here), "(?s) .*"), " " + new, new)
             columns[places[name]] = pc.replace_with_mask(old, here, pa.array(new, pa.string()))
-    joined = pc.binary_join_element_wise(*columns, dialect.separator, null_handling="skip")
-    joined = pc.if_else(is_empty(joined), '""', joined)
-    texts = pc.replace_with_mask(texts, rows, _joined(joined, _line_ends(texts.filter(rows))))
+    bodies = pc.binary_join_element_wise(*columns, dialect.separator, null_handling="skip")
+    bodies = pc.if_else(is_empty(bodies), '""', bodies)
+    texts = pc.replace_with_mask(texts, rows, joined(bodies, _line_ends(texts.filter(rows))))
     if changes.keep_rows(source) and not source.bare:
-        return _joined(source.records["before"], texts)
-    return pc.if_else(is_empty(_line_ends(texts)), _joined(texts, newline), texts)
-
-
-def _joined(first: pa.Array, second: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(first, second, "")
+        return joined(source.records["before"], texts)
+    return pc.if_else(is_empty(_line_ends(texts)), joined(texts, newline), texts)
 
 
 def _line_ends(records: pa.Array) -> pa.Array:
@@ -146,27 +143,9 @@ def _line_ends(records: pa.Array) -> pa.Array:
     return ends
 
 
-def _raw_columns(records: pa.Array, surround: Surround) -> list[pa.Array]:
-    """The cells as they stand. Past the header's last name, those that a row lacks are null."""
-    rows = surround.dialect.split_all(pc.utf8_rtrim(records, "\r\n"))
-    width = len(surround.dialect.split(surround.header))
-    longest = pc.max(pc.list_value_length(rows)).as_py() or 0
-    named = [cells_at(rows, slot).fill_null("") for slot in range(width)]
-    return named + [cells_at(rows, slot) for slot in range(width, longest)]
-
-
 def _speller(surround: Surround, dialect: Dialect, name: str) -> Callable[[Any], str]:
-    for slot, own, style in surround.fields:
+    for slot, own, style in surround.columns:
         if own == name:
             quoted = slot in surround.quoted
             return lambda value: dialect.quote(style.spell(value), quoted)
     return lambda value: dialect.quote(plain_text(value))
-
-
-def _requoted(cells: pa.Array, dialect: Dialect) -> pa.Array:
-    return pa.array((dialect.quote(_unquoted(cell)) for cell in cells.to_pylist()), pa.string())
-
-
-def _unquoted(cell: str) -> str:
-    quoted = cell.lstrip(" ").startswith('"')
-    return next(csv.reader([cell], delimiter="\x1f", skipinitialspace=True))[0] if quoted else cell

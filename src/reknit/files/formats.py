@@ -11,18 +11,18 @@ import pandas as pd
 
 from reknit.atomic import staged
 from reknit.errors import ReknitError
-from reknit.files.batches import Batched, InMemory
 from reknit.files.delimited import DelimitedFile
-from reknit.files.options import ReadOptions
 from reknit.files.parquet import ParquetFiles
+from reknit.files.reading import ReadOptions
 from reknit.table.frames import Table, as_frame
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 _PARQUET = (".parquet", ".pq")
 # Formats that are read and written whole. Their libraries are slow to import.
-_WHOLE = {".xlsx": "workbook"} | dict.fromkeys(
-    (".sav", ".zsav", ".dta", ".xpt", ".sas7bdat"), "packages"
-)
+_WHOLE = dict.fromkeys((".sav", ".zsav", ".dta", ".xpt", ".sas7bdat"), "spss_stata_sas")
+_WHOLE[".xlsx"] = "workbook"
+# Its `batches` gives the rows up to each of some ends, indexed by their place in the whole table.
+Batched = DelimitedFile | ParquetFiles
 _KNOWN = ".csv, .tsv (either may end in .gz), .parquet, .xlsx, .sav, .dta and .xpt"
 
 
@@ -32,8 +32,8 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
-def open_table(path: Path, options: ReadOptions) -> Batched:
-    """A file, or a folder of Parquet files, to be read in batches."""
+def open_table(path: Path, options: ReadOptions) -> Batched | pd.DataFrame:
+    """A file or a folder of Parquet files, to be read in batches where its format allows."""
     if not path.exists():
         raise ReknitError(f"There is no file at {path}. Check the path.")
     suffix = _suffix(path)
@@ -42,7 +42,7 @@ def open_table(path: Path, options: ReadOptions) -> Batched:
     if suffix in _TEXT:
         return DelimitedFile(path, options)
     if suffix in _WHOLE:
-        return InMemory(import_module(f"reknit.files.{_WHOLE[suffix]}").read(path, options))
+        return import_module(f"reknit.files.{_WHOLE[suffix]}").read(path, options)
     raise ReknitError(f"Cannot read {path}. Save it as one of {_KNOWN}, or .sas7bdat.")
 
 
@@ -78,7 +78,7 @@ def read(
     """
     options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
     file = open_table(Path(path).expanduser(), options)
-    return next(file.batches([file.n_rows]))
+    return file if isinstance(file, pd.DataFrame) else next(file.batches([file.n_rows]))
 
 
 def write(table: Table, path: str | os.PathLike[str]) -> None:
@@ -98,14 +98,9 @@ def write(table: Table, path: str | os.PathLike[str]) -> None:
 
 def check_writable(table: pd.DataFrame, path: Path, n_rows: int | None = None) -> None:
     """Refuse a table that the format cannot hold, or would not with `n_rows` rows."""
-    writer = _writer(path)
+    writer = writer_for(path)
     if not takes_batches(path):
         writer.check(table, path, len(table) if n_rows is None else n_rows)
-
-
-def check_format(path: Path) -> None:
-    """Refuse a name that stands for no format that can be written."""
-    _writer(path)
 
 
 def takes_batches(path: Path) -> bool:
@@ -115,24 +110,25 @@ def takes_batches(path: Path) -> bool:
 
 def render(table: pd.DataFrame, path: Path) -> Any:
     """Rows made ready for `appending`. Any process can do this part of the writing."""
-    return _writer(path, folder=True).render(table, path) if takes_batches(path) else table
+    return writer_for(path, folder=True).render(table, path) if takes_batches(path) else table
 
 
 @contextmanager
 def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[Any], None]]:
     """Open a file for a table like `template`. A name without extension is a Parquet folder."""
     if takes_batches(path):
-        with _writer(path, folder=True).appending(template, path) as append:
+        with writer_for(path, folder=True).appending(template, path) as append:
             yield append
         return
     parts: list[pd.DataFrame] = []
     yield parts.append
     table = pd.concat(parts)
     table.attrs = parts[0].attrs
-    _writer(path).write(table, path)
+    writer_for(path).write(table, path)
 
 
-def _writer(path: Path, folder: bool = False) -> Any:
+def writer_for(path: Path, folder: bool = False) -> Any:
+    """The format's module. Refuses a name that stands for none."""
     suffix = _suffix(path)
     if suffix in _TEXT:
         return import_module("reknit.files.delimited_writing")

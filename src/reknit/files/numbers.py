@@ -56,7 +56,7 @@ def _readings(typed: re.Match[str]) -> dict[str, str]:
 
 
 @dataclass
-class NumberSurvey:
+class NumberScan:
     """What a column's cells show about its numbers. It adds up over batches of rows."""
 
     n_numbers: int = 0

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from reknit.arrays import Ints, Mask
 from reknit.errors import ReknitError, listing
-from reknit.files.batches import recut
 from reknit.files.changes import Source, find_changes, with_notes
+from reknit.files.reading import recut
 from reknit.files.texts import has_padded_codes, plain_text, spell_each
 from reknit.table.notes import notes_of
 
@@ -31,7 +31,7 @@ class ParquetSource(Source):
     stored: pa.Table = field(repr=False)
 
 
-def parts_of(folder: Path) -> list[Path]:
+def _parts_of(folder: Path) -> list[Path]:
     """The folder's Parquet files in natural order, so that part 2 comes before part 10."""
     parts = [
         path
@@ -45,10 +45,8 @@ def parts_of(folder: Path) -> list[Path]:
 class ParquetFiles:
     """One file, or a folder whose subfolders may be named like `site=north`."""
 
-    streams = True
-
     def __init__(self, path: Path) -> None:
-        self._path, self._parts = path, parts_of(path) if path.is_dir() else [path]
+        self._path, self._parts = path, _parts_of(path) if path.is_dir() else [path]
         if not self._parts:
             raise ReknitError(f"The folder {path} holds no .parquet file. Name a table's file.")
         with self._reading():
@@ -175,16 +173,16 @@ def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[pa.Table
     """Yield a way to add rows to a file or, where `path` has no extension, to a new folder."""
     writers: list[pq.ParquetWriter] = []
     n_rows = 0
-    with ExitStack() as stack:
+    with ExitStack() as exits:
 
         def append(rows: pa.Table) -> None:
             nonlocal n_rows
             schema = writers[0].schema if writers else rows.schema
             if not writers or (not path.suffix and n_rows >= len(writers) * PART_ROWS):
-                stack.close()
+                exits.close()
                 part = path if path.suffix else path / f"part-{len(writers):05}.parquet"
                 part.parent.mkdir(exist_ok=True)
-                writers.append(stack.enter_context(pq.ParquetWriter(part, schema)))
+                writers.append(exits.enter_context(pq.ParquetWriter(part, schema)))
             try:
                 writers[-1].write_table(rows.cast(schema))
             except _MISFIT:

@@ -1,5 +1,6 @@
 """A REDCap data dictionary as a schema."""
 
+import graphlib
 import json
 import re
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from reknit.errors import ReknitError
-from reknit.files.options import ReadOptions
+from reknit.files.reading import ReadOptions
 from reknit.files.records import find_dialect, read_records
 from reknit.files.redcap_logic import EVENT, as_code, checkbox_column, translate
 from reknit.table import spelling
@@ -70,7 +71,7 @@ def read_dictionary(path: Path, table: pd.DataFrame) -> tuple[Schema, list[str]]
             )
             entries[name] = {}
             columns.append(infer_column(name, cells, ColumnSchema()))
-    rules = _RuleMaker(table, columns, exported, owners)
+    rules = _RuleMaker(table, columns, exported, owners, {})
     for name, field in owners.items():
         if entries[name].get("kind") in PASSED_KINDS:
             continue
@@ -213,47 +214,36 @@ def _among(gate: str, cells: "pd.Series[Any]") -> str:
     return f"missing({gate})" if labels == "[]" else f"(missing({gate}) or {gate} in {labels})"
 
 
-class _RuleMaker:
+class _RuleMaker(NamedTuple):
     """Translates each expression, and checks it against the table and the rules before it."""
 
-    def __init__(
-        self,
-        table: pd.DataFrame,
-        columns: list[Column],
-        exported: dict[str, dict[str, Level]],
-        owners: dict[str, Field],
-    ) -> None:
-        self._table, self._columns, self._exported, self._owners = table, columns, exported, owners
-        self._needs: dict[str, set[str]] = {}
-        self._repeating = set(table[INSTRUMENT].dropna()) if INSTRUMENT in table else set()
+    table: pd.DataFrame
+    columns: list[Column]
+    exported: dict[str, dict[str, Level]]
+    owners: dict[str, Field]
+    needs: dict[str, set[str]]
 
     def make(self, name: str, key: str, logic: str) -> str:
-        text = translate(logic, self._exported)
+        text = translate(logic, self.exported)
         try:
-            reads = [
-                self._columns[position].name for position in Expression(text, self._columns).reads
-            ]
+            reads = [self.columns[place].name for place in Expression(text, self.columns).reads]
         except ReknitError as error:
             raise ReknitError(
                 re.sub(r"^The expression (['\"]).*?(?<!\\)\1", "It", str(error))
             ) from None
-        Rules(self._columns, (), *(({name: text}, {}) if key == "equals" else ({}, {name: text})))
-        if any(self._depends(read, name) for read in reads):
-            raise ReknitError("It forms a cycle with other fields.")
-        forms = {self._owners[n].form for n in (name, *reads) if n in self._owners}
-        if len(forms) > 1 and forms & self._repeating:
+        Rules(self.columns, (), *(({name: text}, {}) if key == "equals" else ({}, {name: text})))
+        needs = {*self.needs.get(name, ()), *reads}
+        try:
+            graphlib.TopologicalSorter(self.needs | {name: needs}).prepare()
+        except graphlib.CycleError:
+            raise ReknitError("It forms a cycle with other fields.") from None
+        forms = {self.owners[n].form for n in (name, *reads) if n in self.owners}
+        if len(forms) > 1 and forms & set(self.table.get(INSTRUMENT, ())):
             raise ReknitError("It refers to a field that the export holds in another row.")
-        partial = self._table[name].notna() & self._table[reads].isna().any(axis=1)
+        partial = self.table[name].notna() & self.table[reads].isna().any(axis=1)
         if key == "equals" and _SKIPS_BLANKS.search(text) and np.any(partial):
             raise ReknitError(
                 "REDCap skipped blank inputs, so its results do not hold once those are filled."
             )
-        self._needs.setdefault(name, set()).update(reads)
+        self.needs[name] = needs
         return text
-
-    def _depends(self, name: str, on: str) -> bool:
-        reached, new = set[str](), {name}
-        while new:
-            reached |= new
-            new = {read for each in new for read in self._needs.get(each, ())} - reached
-        return on in reached

@@ -14,22 +14,22 @@ from reknit.arrays import Ints, Mask
 from reknit.table import spelling
 from reknit.table.profile import Profile
 
-_PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
+PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _ASCII_FORMS = _FULL_WIDTH | str.maketrans("\u2212\u2019\xa0\u2009\u202f\u3000", "-'    ")
 
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody sees on a screen."""
-    return unicodedata.normalize("NFC", text).strip(_PADDING)
+    return unicodedata.normalize("NFC", text).strip(PADDING)
 
 
 def in_ascii(texts: pa.Array) -> pa.Array:
     """With plain forms of typographic digits, signs and spaces. For all columns but labels."""
-    return replaced(texts, _is_foreign(texts), lambda text: text.translate(_ASCII_FORMS))
+    return replaced(texts, is_foreign(texts), lambda text: text.translate(_ASCII_FORMS))
 
 
-def _is_foreign(texts: pa.Array) -> Mask:
+def is_foreign(texts: pa.Array) -> Mask:
     return ~pc.string_is_ascii(texts).to_numpy(zero_copy_only=False)
 
 
@@ -42,6 +42,10 @@ def matches(texts: pa.Array, pattern: str) -> Mask:
 
 def is_empty(texts: pa.Array) -> Mask:
     return np.asarray(pc.binary_length(texts).to_numpy() == 0)
+
+
+def joined(first: pa.Array, second: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(first, second, "")
 
 
 def replaced(texts: pa.Array, where: Mask, change: Callable[[str], str | None]) -> pa.Array:
@@ -74,8 +78,8 @@ class Texts(NamedTuple):
     @classmethod
     def of(cls, cells: pa.Array) -> "Texts":
         encoded = cells.fill_null("").dictionary_encode()
-        distinct = pc.utf8_trim(encoded.dictionary, _PADDING)
-        return cls(replaced(distinct, _is_foreign(distinct), tidy), encoded.indices.to_numpy())
+        distinct = pc.utf8_trim(encoded.dictionary, PADDING)
+        return cls(replaced(distinct, is_foreign(distinct), tidy), encoded.indices.to_numpy())
 
     def counts(self) -> Ints:
         return np.bincount(self.positions, minlength=len(self.distinct))

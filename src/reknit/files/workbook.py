@@ -17,10 +17,10 @@ import pyarrow as pa
 from openpyxl.worksheet.worksheet import Worksheet
 
 from reknit.errors import ReknitError, listing, nearest
-from reknit.files import layout
+from reknit.files import margins
 from reknit.files.changes import Source, with_notes
-from reknit.files.fields import Field, Survey, typed_table
-from reknit.files.options import ReadOptions, pass_option, remark
+from reknit.files.reading import ReadOptions, pass_option, remark
+from reknit.files.styles import FileColumn, Scan, typed_table
 from reknit.files.texts import plain_text
 
 MAX_UNPACKED_BYTES = 2**30
@@ -34,7 +34,7 @@ class WorkbookSource(Source):
     sheet: str
     header: int
     rows: list[int] = field(repr=False)
-    fields: list[Field] = field(repr=False)
+    columns: list[FileColumn] = field(repr=False)
 
 
 def open_workbook(content: bytes, *, results: bool) -> openpyxl.Workbook:
@@ -70,23 +70,23 @@ def read(path: Path, options: ReadOptions) -> pd.DataFrame:
     sheet = _choose_sheet(book, options.sheet, path)
     where = f"{path} (sheet {sheet.title!r})" if len(book.sheetnames) > 1 else str(path)
     rows = _texts(sheet, content, where)
-    head = layout.find_head(
-        rows[: (options.header_row or 0) + layout.ROWS_SEEN], options.header_row, where
+    head = margins.find_head(
+        rows[: (options.header_row or 0) + margins.ROWS_SEEN], options.header_row, where
     )
-    start = max(len(rows) - layout.ROWS_SEEN, head.first_row)
-    end = start + layout.count_data_rows(rows[start:], where)
+    start = max(len(rows) - margins.ROWS_SEEN, head.first_row)
+    end = start + margins.count_data_rows(rows[start:], where)
     numbers = [n + 1 for n in range(head.first_row, end) if any(map(str.strip, rows[n]))]
     if not numbers:
         raise ReknitError(f"{where} has column names but no rows of data. Give it some.")
     if n_empty := end - head.first_row - len(numbers):
         remark(f"{where} has {n_empty:,} empty row(s), which are not data.")
-    cells = pa.array([rows[number - 1] for number in numbers], pa.list_(pa.string()))
+    cells = pa.chunked_array([[rows[number - 1] for number in numbers]], pa.list_(pa.string()))
     slots = range(max(map(len, rows)))
-    survey = Survey({slot: head.names.get(slot, "") for slot in slots}, options, "row")
-    survey.add(cells, np.array(numbers))
-    fields = survey.fields()
-    table, codes = typed_table(fields, cells)
-    source = WorkbookSource(table, content, sheet.title, head.header + 1, numbers, fields)
+    scan = Scan({slot: head.names.get(slot, "") for slot in slots}, options, "row")
+    scan.add(cells, np.array(numbers))
+    columns = scan.columns()
+    table, codes = typed_table(columns, cells)
+    source = WorkbookSource(table, content, sheet.title, head.header + 1, numbers, columns)
     return with_notes(source, codes)
 
 

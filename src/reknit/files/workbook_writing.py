@@ -21,8 +21,8 @@ from openpyxl.worksheet.worksheet import Worksheet
 from reknit.errors import ReknitError
 from reknit.files.changes import Changes, find_changes
 from reknit.files.dates import Dates
-from reknit.files.fields import Labels, Style
 from reknit.files.numbers import Numbers
+from reknit.files.styles import Labels, Style
 from reknit.files.texts import plain_text, text_cells
 from reknit.files.workbook import WorkbookSource, has_formulas, open_workbook, stored_cells
 from reknit.table import spelling
@@ -57,10 +57,10 @@ def write(table: pd.DataFrame, path: Path) -> None:
     book, changes = open_workbook(source.content, results=False), find_changes(table, source)
     results = open_workbook(source.content, results=True) if has_formulas(source.content) else None
     sheet = book[source.sheet]
-    rows, slots = source.rows, {field.name: field.slot for field in source.fields}
+    rows, slots = source.rows, {column.name: column.slot for column in source.columns}
     if not changes.keep_rows(source) or list(table.columns) != list(slots):
         rows, slots = _rearrange(sheet, results and results[source.sheet], source, changes)
-    styles = {field.name: field.style for field in source.fields}
+    styles = {column.name: column.style for column in source.columns}
     for name, changed in changes.cells.items():
         if changed.any():
             cells = [sheet.cell(row, slots[name] + 1) for row in rows]
@@ -146,7 +146,7 @@ def _rearrange(
     Formulas within the table give way to their results, since what they refer to has moved.
     """
     top, bottom = source.rows[0], source.rows[-1]
-    cells, slots = stored_cells(sheet), {field.name: field.slot for field in source.fields}
+    cells, slots = stored_cells(sheet), {column.name: column.slot for column in source.columns}
     for merged in [area for area in sheet.merged_cells.ranges if area.max_row >= source.header]:
         sheet.unmerge_cells(merged.coord)
         for row, column in merged.left[1:] if merged.size["columns"] == 1 else ():

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from reknit.atomic import staged
 from reknit.errors import ReknitError
-from reknit.files.results_file import write_results
+from reknit.files.results import write_results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and a grey.
 PALETTE = (

@@ -2,8 +2,6 @@
 
 import json
 from contextlib import nullcontext
-from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,40 +9,18 @@ import pandas as pd
 from reknit.errors import ReknitError
 from reknit.files import formats
 from reknit.imputers.filling import scheduler as cluster
-from reknit.imputers.filling.batches import Job, fill_file, run_here
-from reknit.imputers.filling.counts import Counts
-from reknit.imputers.filling.stacking import as_block
-from reknit.imputers.filling.stream import Stream
+from reknit.imputers.filling.batches import Request, as_block, fill_file
+from reknit.imputers.filling.stream import Counts, Stream
 from reknit.imputers.imputer import Imputer
 from reknit.imputers.loading import load
 from reknit.imputers.methods import make_method
-from reknit.imputers.sampling import Deltas, Shifts
+from reknit.imputers.sampling import Shifts
 from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import as_frame
 from reknit.table.plan import Plan, find_structure
-from reknit.table.schema import Schema, as_schema
-from reknit.table.stack import names_for
+from reknit.table.schema import as_schema
 
 IMPUTATIONS_PER_USUAL_BATCH = 5
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of `reknit impute`. None stands for one that was not given."""
-
-    output: Path
-    cells: Path
-    schema: Schema | None
-    method: str | None
-    seed: int | None
-    device: str
-    model: Path | None
-    save_model: Path | None
-    level: float
-    m: int | None
-    delta: Deltas
-    batch_rows: int | None
-    scheduler: str | None
 
 
 class Done(NamedTuple):
@@ -63,9 +39,7 @@ def impute_file(stream: Stream, request: Request) -> Done:
     _check_request(request, imputer)
     _check_output(stream, request)
     schema = as_schema(imputer.schema)
-    with (
-        cluster.connected(request.scheduler) if request.scheduler else nullcontext(run_here) as run
-    ):
+    with cluster.connected(request.scheduler) if request.scheduler else nullcontext(map) as run:
         sample = as_frame(stream.sample(resolve_seed(imputer.random_state), schema))
         if request.model:
             imputer.plan_.encode(sample.iloc[:0])  # refuses other columns than the model's
@@ -77,8 +51,7 @@ def impute_file(stream: Stream, request: Request) -> Done:
             imputer.fit(sample).assessments()
         if request.save_model:
             imputer.save(request.save_model)
-        job = Job(imputer, request.output, request.level, request.m, request.delta)
-        return Done(imputer, sample, fill_file(job, stream, ends, request.cells, run))
+        return Done(imputer, sample, fill_file(imputer, request, stream, ends, run))
 
 
 def _saved(request: Request) -> Imputer | None:
@@ -121,9 +94,7 @@ def _check_output(stream: Stream, request: Request) -> None:
     n_rows = stream.n_rows * ((request.m or 0) + 1)
     if not stream.n_rows:
         raise ReknitError("The table has column names but no rows of data. Give it some.")
-    table = stream.first_rows
-    if request.m is not None:
-        table = as_block(table, 0, names_for(request.output))
+    table = as_block(stream.first_rows, 0, request)
     if not formats.takes_batches(request.output):
         formats.check_writable(table, request.output, n_rows)
         for batch in stream.batches(stream.ends(None)) if stream.is_sampled else ():
@@ -132,9 +103,9 @@ def _check_output(stream: Stream, request: Request) -> None:
 
 def _batch_ends(stream: Stream, request: Request, group: str | None) -> list[int]:
     """Formats that are read or written whole make one batch."""
-    if not (stream.file.streams and formats.takes_batches(request.output)):
+    if stream.is_whole or not formats.takes_batches(request.output):
         return [stream.n_rows]
-    usual = cluster.BATCH_CELLS // stream.file.n_columns if request.scheduler else stream.usual_rows
+    usual = cluster.BATCH_CELLS // stream.n_columns if request.scheduler else stream.usual_rows
     # A batch's imputations are in memory together.
     usual //= max((request.m or 1) // IMPUTATIONS_PER_USUAL_BATCH, 1)
     return stream.ends(group, request.batch_rows or max(usual, 1))

@@ -4,13 +4,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
+from operator import call
 from typing import Any
 
 import pandas as pd
 
 from reknit.errors import ReknitError
-from reknit.imputers.filling.batches import Filled, Job, Runner, fill_batch
+from reknit.imputers.filling.batches import Map
 
 PATIENCE_SECONDS = 20
 BATCH_CELLS = 300_000  # each batch travels through the scheduler
@@ -18,7 +20,7 @@ MOST_BATCHES_UNDER_WAY = 64
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Runner]:
+def connected(address: str) -> Iterator[Map]:
     """Yield a way to run batches on the workers of the scheduler at `address`."""
     try:
         from distributed import Client
@@ -37,35 +39,20 @@ def connected(address: str) -> Iterator[Runner]:
         yield partial(_run, client)
 
 
-def _run(client: Any, job: Job, tables: Iterable[pd.DataFrame]) -> Iterator[Filled]:
+def _run(client: Any, fill: Any, tables: Iterable[pd.DataFrame]) -> Iterator[Any]:
     """Results in order. The scheduler keeps each task's input, and reruns a lost worker's."""
     # As a task's result, and not scattered data, the model too can be made again.
-    shared = client.submit(_unchanged, _Opaque(job), pure=False)
+    shared = client.submit(copy, fill, pure=False)
     waiting: deque[Any] = deque()
     for table in tables:
-        waiting.append(client.submit(_fill, shared, table, pure=False))
+        waiting.append(client.submit(call, shared, table, pure=False))
         while len(waiting) > min(2 * sum(client.nthreads().values()), MOST_BATCHES_UNDER_WAY):
             yield _result(client, waiting.popleft())
     while waiting:
         yield _result(client, waiting.popleft())
 
 
-class _Opaque:
-    """Dask takes dataclasses apart in search of other tasks."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-
-
-def _unchanged(held: _Opaque) -> _Opaque:
-    return held
-
-
-def _fill(held: _Opaque, table: pd.DataFrame) -> Filled:
-    return fill_batch(held.job, table)
-
-
-def _result(client: Any, future: Any) -> Filled:
+def _result(client: Any, future: Any) -> Any:
     from distributed import KilledWorker
 
     while True:

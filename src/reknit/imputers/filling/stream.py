@@ -1,16 +1,20 @@
-"""A file as a sample to fit on, and as batches that keep each patient's rows together."""
+"""A file as a sample to fit on, and as batches to fill and count, each with whole patients."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import pandas as pd
 
 from reknit import progress
 from reknit.errors import ReknitError
-from reknit.files.batches import Batched
+from reknit.files.formats import Batched
 from reknit.imputers.patient_rows import Spans, patient_cuts
 from reknit.imputers.row_sample import Sampler, join
-from reknit.table.plan import find_structure
+from reknit.table.column import UNKNOWN
+from reknit.table.plan import Plan, find_structure
 from reknit.table.schema import Schema
 
 BATCH_CELLS = 1_500_000
@@ -18,15 +22,19 @@ MOST_BATCH_CELLS = 8_000_000  # where patients' rows are spread over the file
 
 
 class Stream:
-    def __init__(self, file: Batched) -> None:
-        self.file, self.n_rows = file, file.n_rows
-        self._sample_size = Sampler.size_for(file.n_columns)
+    def __init__(self, file: Batched | pd.DataFrame) -> None:
+        self._file = file
+        self.is_whole = isinstance(file, pd.DataFrame)
+        self.n_rows, self.n_columns = (
+            file.shape if isinstance(file, pd.DataFrame) else (file.n_rows, file.n_columns)
+        )
+        self._sample_size = Sampler.size_for(self.n_columns)
         self._spans: dict[str, list[Spans]] = {}
 
     @cached_property
     def first_rows(self) -> pd.DataFrame:
         """The whole table where it is small, or else as many rows as a sample has."""
-        return next(self.file.batches([min(self.n_rows, self._sample_size)]))
+        return next(self._read([min(self.n_rows, self._sample_size)]))
 
     @property
     def is_sampled(self) -> bool:
@@ -60,7 +68,7 @@ class Stream:
         cuts, ends = patient_cuts(self._spans[group], self.n_rows), [0]
         while (start := ends[-1]) < self.n_rows:
             ends.append(int(cuts[cuts.searchsorted(min(start + batch_rows, self.n_rows))]))
-            if (ends[-1] - start - batch_rows) * self.file.n_columns > MOST_BATCH_CELLS:
+            if (ends[-1] - start - batch_rows) * self.n_columns > MOST_BATCH_CELLS:
                 raise ReknitError(
                     f"Rows with the same {group!r} lie too far apart to be filled together: rows "
                     f"{start + 1:,} to {ends[-1]:,} cannot be parted. Sort the file by that "
@@ -71,14 +79,45 @@ class Stream:
     def batches(self, ends: list[int]) -> Iterator[pd.DataFrame]:
         if len(ends) == 1 and not self.is_sampled:
             return iter([self.first_rows])
-        return self.file.batches(ends)
+        return self._read(ends)
 
     @property
     def usual_rows(self) -> int:
-        return max(BATCH_CELLS // self.file.n_columns, 1)
+        return max(BATCH_CELLS // self.n_columns, 1)
+
+    def _read(self, ends: list[int]) -> Iterator[pd.DataFrame]:
+        if isinstance(self._file, pd.DataFrame):
+            return (self._file.iloc[start:end] for start, end in pairwise([0, *ends]))
+        return self._file.batches(ends)
 
     def _parts(self, label: str) -> Iterator[tuple[pd.DataFrame, int]]:
         with progress.task(label, self.n_rows) as advance:
             for part in self.batches(self.ends(None)):
                 yield part, part.index[0]
                 advance(len(part))
+
+
+@dataclass
+class Counts:
+    """What a file's summary counts. It adds up over batches."""
+
+    gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # column, status, reason
+    broken_rules: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)  # by column: new labels, stray words
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, plan: Plan, gaps: Mapping[tuple[str, str, str], int]
+    ) -> "Counts":
+        codes = plan.encode(table)
+        unknown = {
+            column.name: int((own == UNKNOWN).sum())
+            for column, own in zip(plan.columns, codes.T, strict=True)
+            if column.modelled
+        }
+        return cls(+Counter(gaps), Counter(plan.rules.broken_by(codes)), +Counter(unknown))
+
+    def add(self, other: "Counts") -> None:
+        self.gaps += other.gaps
+        self.broken_rules += other.broken_rules
+        self.unknown += other.unknown

@@ -1,8 +1,11 @@
-"""What the user says about a file, where the file itself leaves it open."""
+"""What all readers share: the user's options, and rows in batches."""
 
 import codecs
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 from reknit.errors import ReknitError
 
@@ -50,3 +53,14 @@ def pass_option(name: str, *values: object) -> str:
     """The remedy for an ambiguous file, for the command line and for Python."""
     flags = " or ".join(f"--{name.replace('_', '-')} {value}" for value in values)
     return f"Pass {flags} (in Python, `{name}=`)."
+
+
+def recut(chunks: Iterable[pa.Table], ends: Iterable[int]) -> Iterator[tuple[int, pa.Table]]:
+    """The same rows cut at `ends`, each part with the number of its first row."""
+    chunks, start = iter(chunks), 0
+    held = next(chunks)
+    for end in ends:
+        while len(held) < end - start:
+            held = pa.concat_tables([held, next(chunks)])
+        yield start, held.slice(0, end - start)
+        held, start = held.slice(end - start), end

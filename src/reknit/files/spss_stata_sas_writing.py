@@ -13,7 +13,7 @@ import pyreadstat
 
 from reknit.errors import ReknitError, listing
 from reknit.files.changes import Changes, find_changes
-from reknit.files.packages import PACKAGES, PackageSource
+from reknit.files.spss_stata_sas import PROGRAMS, ProgramSource
 from reknit.files.texts import has_padded_codes, plain_text, spell_each, text_cells
 from reknit.table.notes import notes_of
 
@@ -32,9 +32,9 @@ _LIMITS = {
 
 
 def check(table: pd.DataFrame, path: Path, n_rows: int) -> None:
-    package, source = PACKAGES[path.suffix.lower()], _source(table)
-    pattern, name_bytes, cell_bytes = _LIMITS[_variant(package, source)]
-    spellings = Counter(name if package == "Stata" else name.casefold() for name in table.columns)
+    program, source = PROGRAMS[path.suffix.lower()], _source(table)
+    pattern, name_bytes, cell_bytes = _LIMITS[_variant(program, source)]
+    spellings = Counter(name if program == "Stata" else name.casefold() for name in table.columns)
     if bad := [
         name
         for name in table.columns
@@ -44,7 +44,7 @@ def check(table: pd.DataFrame, path: Path, n_rows: int) -> None:
     ]:
         raise ReknitError(
             f"Cannot write {path.name}: its names start with a letter, have at most {name_bytes} "
-            f"letters, digits or underscores, and are neither alike nor a word of {package}. "
+            f"letters, digits or underscores, and are neither alike nor a word of {program}. "
             f"Rename {listing(bad)}, or write .csv or .parquet."
         )
     for name, series in table.items():
@@ -58,8 +58,8 @@ def check(table: pd.DataFrame, path: Path, n_rows: int) -> None:
 
 
 def write(table: pd.DataFrame, path: Path) -> None:
-    package, source = PACKAGES[path.suffix.lower()], _source(table)
-    native = source if source and source.package == package else None
+    program, source = PROGRAMS[path.suffix.lower()], _source(table)
+    native = source if source and source.program == program else None
     changes = native and find_changes(table, native)
     columns = {
         name: _as_stored(table[name], name, native, changes)
@@ -67,35 +67,31 @@ def write(table: pd.DataFrame, path: Path) -> None:
         else _plain(table[name])
         for name in table.columns
     }
-    labels = dict(source.value_labels) if source else {}
-    for name in table.select_dtypes("category").columns if package != "SAS" else ():
+    labels = dict(source.meta.variable_value_labels) if source else {}
+    for name in table.select_dtypes("category").columns if program != "SAS" else ():
         if name not in labels and text_cells(table[name]):
             labels[name] = dict(enumerate(map(str, table[name].cat.categories), 1))
             columns[name] = (table[name].cat.codes + 1).where(table[name].notna()).astype(float)
     stored = pd.DataFrame({name: cells.reset_index(drop=True) for name, cells in columns.items()})
-    keywords = _keywords(package, stored, labels, source, path)
+    keywords = _keywords(program, stored, labels, source, path)
     try:
         writers = {"SPSS": "write_sav", "Stata": "write_dta", "SAS": "write_xport"}
-        getattr(pyreadstat, writers[package])(stored, path, **keywords)
+        getattr(pyreadstat, writers[program])(stored, path, **keywords)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise ReknitError(f"Cannot write {path.name}: {error}. Write .csv or .parquet.") from None
 
 
-def _source(table: pd.DataFrame) -> PackageSource | None:
+def _source(table: pd.DataFrame) -> ProgramSource | None:
     source = notes_of(table).source
-    return source if isinstance(source, PackageSource) else None
+    return source if isinstance(source, ProgramSource) else None
 
 
-def _variant(package: str, source: PackageSource | None) -> str:
-    return "SAS 8" if package == "SAS" and source and source.long_names else package
-
-
-def _is_text(cells: "pd.Series[Any]") -> bool:
-    return pd.api.types.infer_dtype(cells) == "string"
+def _variant(program: str, source: ProgramSource | None) -> str:
+    return "SAS 8" if program == "SAS" and source and source.long_names else program
 
 
 def _as_stored(
-    values: "pd.Series[Any]", name: str, source: PackageSource, changes: Changes
+    values: "pd.Series[Any]", name: str, source: ProgramSource, changes: Changes
 ) -> "pd.Series[Any]":
     """The file's own cells, with the changed ones converted to match."""
     changed, storage = changes.cells[name], source.meta.readstat_variable_types[name]
@@ -114,7 +110,7 @@ def _as_stored(
         return _plain(values)
     tagged = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
     numbers = np.where(tagged, np.nan, cells).astype(float)
-    if source.package == "SAS":  # the library cannot write SAS's special missing values
+    if source.program == "SAS":  # the library cannot write SAS's special missing values
         return pd.Series(numbers)
     known = ~np.isnan(numbers)
     as_integers = storage.startswith("int") and _fits_integers(numbers[known])
@@ -149,18 +145,18 @@ def _plain(values: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def _keywords(
-    package: str,
+    program: str,
     stored: pd.DataFrame,
     labels: dict[str, dict[Any, str]],
-    source: PackageSource | None,
+    source: ProgramSource | None,
     path: Path,
 ) -> dict[str, Any]:
-    """Labels go to any package. Formats and missing-value codes go only to their own."""
+    """Labels go to any program. Formats and missing-value codes go only to their own."""
     keywords: dict[str, Any] = {}
     if source:
         keywords["file_label"] = source.meta.file_label or ""
         keywords["column_labels"] = source.meta.column_names_to_labels
-    native: Any = source.meta if source and source.package == package else None
+    native: Any = source.meta if source and source.program == program else None
     own = [
         name
         for name in stored.columns
@@ -174,23 +170,21 @@ def _keywords(
 
     if native:
         keywords["variable_format"] = of_own(native.original_variable_types)
-    if package == "SAS":
+    if program == "SAS":
         table_name = (native and native.table_name) or "DATASET"
-        version = 5 if _variant(package, source) == "SAS" else 8
+        version = 5 if _variant(program, source) == "SAS" else 8
         return keywords | {
             "table_name": table_name[: 8 if version == 5 else 32],
             "file_format_version": version,
         }
     keywords["variable_value_labels"] = labels = {
-        name: _labels_for(stored[name], labels[name], package, name in own)
+        name: labels[name] if name in own else _labels_for(stored[name], labels[name], program)
         for name in stored.columns
         if name in labels
     }
-    if package == "Stata":
-        tags = {
-            name: sorted({*native.missing_user_values.get(name, ()), *_tags(labels.get(name, {}))})
-            for name in own
-        }
+    if program == "Stata":
+        codes = {n: {*native.missing_user_values.get(n, ()), *labels.get(n, ())} for n in own}
+        tags = {name: sorted(c for c in codes[name] if isinstance(c, str)) for name in own}
         return keywords | {"version": 14, "missing_user_values": of_own(tags)}
     if native:
         keywords |= {
@@ -209,17 +203,8 @@ def _same_storage(cells: "pd.Series[Any]", name: str, meta: Any) -> bool:
     return (kind == "string") == was_text and not kind.startswith(("date", "time"))
 
 
-def _tags(labels: dict[Any, str]) -> list[str]:
-    return [code for code in labels if isinstance(code, str)]
-
-
-def _labels_for(
-    cells: "pd.Series[Any]", labels: dict[Any, str], package: str, is_own: bool
-) -> dict[Any, str]:
-    """The labels that this package can attach to these cells."""
-    if is_own:
-        return labels
-    if _is_text(cells):
-        return {code: labels[code] for code in _tags(labels)} if package == "SPSS" else {}
-    numbers = {code: label for code, label in labels.items() if not isinstance(code, str)}
-    return {int(code): label for code, label in numbers.items() if code == int(code)}
+def _labels_for(cells: "pd.Series[Any]", labels: dict[Any, str], program: str) -> dict[Any, str]:
+    """The labels of another program that this one can attach to these cells."""
+    if pd.api.types.infer_dtype(cells) == "string":
+        return {c: label for c, label in labels.items() if isinstance(c, str) and program == "SPSS"}
+    return {int(c): label for c, label in labels.items() if not isinstance(c, str) and c == int(c)}

@@ -1,21 +1,22 @@
-"""The cells file: one line per gap, in plain UTF-8 CSV that is safe to open in a spreadsheet."""
+"""The cells file and tables of results: plain UTF-8 CSV that is safe to open in a spreadsheet."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from reknit.files.records import Dialect
-from reknit.files.texts import brief_text
+from reknit.files.texts import brief_text, spell_each
 from reknit.table import spelling
 
 _FORMULA = re.compile(r"\s*(?:=|[-+@].*[\w(])", re.DOTALL)
-_DIALECT = Dialect()
+
+
+def write_results(table: pd.DataFrame, path: Path) -> None:
+    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+    table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(path, index=False)
 
 
 def cells_path(output: Path) -> Path:
@@ -24,29 +25,19 @@ def cells_path(output: Path) -> Path:
     return output.with_name(f"{stem}.cells.csv")
 
 
-def cells_header(fields: Sequence[str]) -> bytes:
-    return ",".join(fields).encode() + b"\n"
-
-
 def cells_lines(cells: pd.DataFrame) -> bytes:
     """The lines for `Imputer.cells` of a table whose index counts its rows from 0."""
-    columns = [
-        pa.array(series.to_numpy(dtype=np.int64) + 1).cast(pa.string())
-        if name == "row"
-        else _texts(series.round(4) if name == "probability" else series)
-        for name, series in cells.items()
-    ]
-    lines = pc.binary_join_element_wise(*columns, ",").to_pylist()
-    return "\n".join([*lines, ""]).encode()
+    rows = map(str, (cells["row"] + 1).tolist())
+    others = [_texts(series) for _, series in cells.iloc[:, 1:].round({"probability": 4}).items()]
+    return "".join(",".join(line) + "\n" for line in zip(rows, *others, strict=True)).encode()
 
 
-def _texts(series: "pd.Series[Any]") -> pa.Array:
+def _texts(series: "pd.Series[Any]") -> list[str]:
     values = series.to_numpy(copy=True)
-    if values.dtype == object:  # True and 1 would be one key to `factorize`
+    if values.dtype == object:  # True and 1 would be one distinct cell
         flags = np.fromiter(map(type, values), object, len(values)) == bool  # noqa: E721
         values[flags] = values[flags].astype(str)
-    positions, distinct = pd.factorize(values)
-    return pa.array(["", *map(_text, distinct)], pa.string()).take(positions + 1)
+    return spell_each(pd.Series(values, dtype=values.dtype), _text).tolist()
 
 
 def _text(value: Any) -> str:
@@ -54,4 +45,4 @@ def _text(value: Any) -> str:
     if _FORMULA.match(text) and spelling.as_number(text) is None:
         text = "'" + text
     # Some spreadsheets split lines at semicolons and tabs, which would start a new cell.
-    return _DIALECT.quote(text, always=";" in text or "\t" in text)
+    return Dialect().quote(text, always=";" in text or "\t" in text)

@@ -11,11 +11,11 @@ import pyreadstat
 
 from reknit.errors import ReknitError
 from reknit.files.changes import Source, with_notes
-from reknit.files.options import ReadOptions, pass_option
+from reknit.files.reading import ReadOptions, pass_option
 from reknit.files.texts import plain_text
 from reknit.table.notes import notes_of
 
-PACKAGES = {".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata", ".xpt": "SAS", ".sas7bdat": "SAS"}
+PROGRAMS = {".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata", ".xpt": "SAS", ".sas7bdat": "SAS"}
 _DAY = 86_400
 
 
@@ -66,21 +66,17 @@ _CLOCKS = {
 
 
 @dataclass(frozen=True)
-class PackageSource(Source):
-    package: str
+class ProgramSource(Source):
+    program: str
     stored: pd.DataFrame = field(repr=False)  # with its codes in the gaps, and moments as numbers
     meta: Any = field(repr=False)
     clocks: dict[str, Clock] = field(repr=False)
     long_names: bool  # a transport file of version 8
 
-    @property
-    def value_labels(self) -> dict[str, dict[Any, str]]:
-        return self.meta.variable_value_labels
-
 
 def read(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
-    package = PACKAGES[suffix]
+    program = PROGRAMS[suffix]
     stored, meta = _stored(path, options.encoding)
     columns, codes, implied, clocks = {}, {}, {}, {}
     for name, cells in stored.items():
@@ -91,7 +87,7 @@ def read(path: Path, options: ReadOptions) -> pd.DataFrame:
             codes[name] = cells[coded].map(lambda code: tag + plain_text(code))  # noqa: B023
         values = cells.mask(coded | cells.eq("")) if is_text else pd.to_numeric(cells.mask(coded))
         display = meta.original_variable_types[name] or ""
-        clock = next((c for c in _CLOCKS[package] if re.match(c.formats, display)), None)
+        clock = next((c for c in _CLOCKS[program] if re.match(c.formats, display)), None)
         if clock and not is_text:
             clocks[name], values = clock, clock.decode(values)
         elif entry := _implied(values, name, meta):
@@ -99,14 +95,14 @@ def read(path: Path, options: ReadOptions) -> pd.DataFrame:
         columns[name] = values
     with path.open("rb") as file:
         long_names = suffix == ".xpt" and b"LIBV8" in file.read(80)
-    source = PackageSource(pd.DataFrame(columns), package, stored, meta, clocks, long_names)
+    source = ProgramSource(pd.DataFrame(columns), program, stored, meta, clocks, long_names)
     return with_notes(source, codes, implied)
 
 
 def value_labels(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
     """By column, the label of each code, for a table read from SPSS or Stata."""
     source = notes_of(table).source
-    return dict(source.value_labels) if isinstance(source, PackageSource) else {}
+    return dict(source.meta.variable_value_labels) if isinstance(source, ProgramSource) else {}
 
 
 def _stored(path: Path, encoding: str | None) -> tuple[Any, Any]:
@@ -120,7 +116,7 @@ def _stored(path: Path, encoding: str | None) -> tuple[Any, Any]:
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
         raise ReknitError(
-            f"{path} is damaged, is not a file of {PACKAGES[suffix]}, or has text in an encoding "
+            f"{path} is damaged, is not a file of {PROGRAMS[suffix]}, or has text in an encoding "
             "that it does not declare. " + pass_option("encoding", "cp1252")
         ) from None
     return pd.DataFrame(columns), meta

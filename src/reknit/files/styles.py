@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,21 +12,13 @@ import pyarrow.compute as pc
 
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
-from reknit.files.dates import COMPACT, Dates, DateSurvey
-from reknit.files.numbers import PLAIN, Numbers, NumberSurvey
-from reknit.files.options import ReadOptions, pass_option, remark
+from reknit.files.dates import COMPACT, Dates, DateScan
+from reknit.files.numbers import PLAIN, Numbers, NumberScan
+from reknit.files.reading import ReadOptions, pass_option, remark
 from reknit.files.texts import Texts, cells_at, find_gaps, in_ascii, is_empty, matches, plain_text
 from reknit.table import spelling
 from reknit.table.identifiers import names_a_key
 from reknit.table.kinds import CLEAR_MAJORITY
-
-
-class Style(Protocol):
-    """How a column spells its values."""
-
-    def parse(self, texts: pa.Array) -> "pd.Series[Any]": ...
-
-    def spell(self, value: Any) -> str: ...
 
 
 class Labels:
@@ -54,21 +46,24 @@ class Flags:
         return text.upper() if self.example.isupper() else text.lower()
 
 
-class Field(NamedTuple):
+Style = Labels | Flags | Numbers | Dates  # how a column spells its values
+
+
+class FileColumn(NamedTuple):
     slot: int  # the column's place in the file, from 0
     name: str
     style: Style
 
 
 @dataclass
-class _ColumnSurvey:
+class _ColumnScan:
     may_be_compact: bool  # a key such as 20240101 is no date
     n_cells: int = 0
     n_gaps: int = 0
     blank: bool = True
     flags: Counter[str] = field(default_factory=Counter)
-    numbers: NumberSurvey = field(default_factory=NumberSurvey)
-    dates: DateSurvey = field(default_factory=DateSurvey)
+    numbers: NumberScan = field(default_factory=NumberScan)
+    dates: DateScan = field(default_factory=DateScan)
 
     def add(self, cells: Texts, lines: Ints, order: str | None) -> None:
         texts, counts = in_ascii(cells.distinct), cells.counts()
@@ -95,41 +90,40 @@ class _ColumnSurvey:
     def n_recorded(self) -> int:
         return self.n_cells - self.n_gaps
 
-    def mostly(self, survey: NumberSurvey | DateSurvey) -> bool:
-        return survey.n_usable >= max(CLEAR_MAJORITY * self.n_recorded, 1)
+    def mostly(self, scan: NumberScan | DateScan) -> bool:
+        return scan.n_usable >= max(CLEAR_MAJORITY * self.n_recorded, 1)
 
 
-class Survey:
+@dataclass
+class Scan:
     """Looks at all rows, a batch at a time, and then decides each column's style."""
 
-    def __init__(
-        self,
-        names: Mapping[int, str],
-        options: ReadOptions,
-        row_word: str,
-        semicolons: bool = False,
-    ) -> None:
-        self._semicolons = semicolons
-        self._names, self._options, self._row_word = names, options, row_word
-        self._columns = {slot: _ColumnSurvey(not names_a_key(names[slot])) for slot in names}
+    names: Mapping[int, str]
+    options: ReadOptions
+    row_word: str
+    semicolons: bool = False
 
-    def add(self, rows: pa.ListArray, lines: Ints) -> None:
+    def __post_init__(self) -> None:
+        self._columns = {s: _ColumnScan(not names_a_key(name)) for s, name in self.names.items()}
+
+    def add(self, rows: pa.ChunkedArray, lines: Ints) -> None:
+        rows = rows.combine_chunks()
         for slot, column in self._columns.items():
-            column.add(Texts.of(cells_at(rows, slot)), lines, self._options.dates)
+            column.add(Texts.of(cells_at(rows, slot)), lines, self.options.dates)
 
-    def fields(self) -> list[Field]:
+    def columns(self) -> list[FileColumn]:
         """The table's columns. One without a name or a cell is a margin, and is left out."""
-        columns = self._columns.values()
-        marks = {mark for c in columns if c.mostly(c.numbers) for mark in c.numbers.marks}
-        orders = {order for c in columns if c.mostly(c.dates) for order in c.dates.orders}
-        fields = []
+        scans = self._columns.values()
+        marks = {mark for c in scans if c.mostly(c.numbers) for mark in c.numbers.marks}
+        orders = {order for c in scans if c.mostly(c.dates) for order in c.dates.orders}
+        found = []
         for slot, column in self._columns.items():
-            if self._names[slot] or not column.blank:
-                name = self._names[slot] or f"Unnamed: {slot}"
-                fields.append(Field(slot, name, self._style(name, column, marks, orders)))
-        return fields
+            if self.names[slot] or not column.blank:
+                name = self.names[slot] or f"Unnamed: {slot}"
+                found.append(FileColumn(slot, name, self._style(name, column, marks, orders)))
+        return found
 
-    def _style(self, name: str, column: _ColumnSurvey, marks: set[str], orders: set[str]) -> Style:
+    def _style(self, name: str, column: _ColumnScan, marks: set[str], orders: set[str]) -> Style:
         numbers, dates = column.numbers, column.dates
         if column.blank:
             return Numbers("," if marks == {","} else ".")
@@ -152,19 +146,19 @@ class Survey:
             has_words,
         )
 
-    def _mark(self, name: str, numbers: NumberSurvey, in_file: set[str]) -> str:
+    def _mark(self, name: str, numbers: NumberScan, in_file: set[str]) -> str:
         """The decimal mark: the column's own, or else that of the file's other columns."""
-        if self._options.decimal:
-            return self._options.decimal
+        if self.options.decimal:
+            return self.options.decimal
         if not numbers.doubts:
             return max(numbers.marks, key=numbers.marks.__getitem__, default=min(in_file or "."))
         sign, line = next(iter(numbers.doubts.items()))
         # Semicolons go with countries that write 980 and 1.234 for two whole numbers.
-        may_group = "," in numbers.doubts or (self._semicolons and not numbers.fewest_decimals)
+        may_group = "," in numbers.doubts or (self.semicolons and not numbers.fewest_decimals)
         known = set(numbers.marks) or in_file or (set() if may_group else {"."})
         if len(known) != 1:
             raise ReknitError(
-                f"In column {name!r}, the number on {self._row_word} {line} is spelt like "
+                f"In column {name!r}, the number on {self.row_word} {line} is spelt like "
                 f"1{sign}234, which may have decimals or thousands. "
                 + pass_option("decimal", "point", "comma")
             )
@@ -176,18 +170,18 @@ class Survey:
             )
         return mark
 
-    def _order(self, name: str, dates: DateSurvey, in_file: set[str]) -> str:
+    def _order(self, name: str, dates: DateScan, in_file: set[str]) -> str:
         if len(dates.orders) > 1:
             raise ReknitError(
-                f"Column {name!r} has a date with the day first on {self._row_word} "
-                f"{dates.orders['dmy']}, and one with the month first on {self._row_word} "
+                f"Column {name!r} has a date with the day first on {self.row_word} "
+                f"{dates.orders['dmy']}, and one with the month first on {self.row_word} "
                 f"{dates.orders['mdy']}. Spell them alike. " + pass_option("dates", "dmy", "mdy")
             )
-        if self._options.dates or dates.orders or dates.doubt is None:
-            return self._options.dates or next(iter(dates.orders), "dmy")
+        if self.options.dates or dates.orders or dates.doubt is None:
+            return self.options.dates or next(iter(dates.orders), "dmy")
         if len(in_file) != 1:
             raise ReknitError(
-                f"In column {name!r}, the date on {self._row_word} {dates.doubt} is spelt like "
+                f"In column {name!r}, the date on {self.row_word} {dates.doubt} is spelt like "
                 "01/02/2024, and no date shows whether the day or the month comes first. "
                 + pass_option("dates", "dmy", "mdy")
             )
@@ -195,16 +189,16 @@ class Survey:
 
 
 def typed_table(
-    fields: Sequence[Field], rows: pa.ListArray, first_row: int = 0
+    columns: Sequence[FileColumn], rows: pa.ChunkedArray, first_row: int = 0
 ) -> "tuple[pd.DataFrame, dict[str, pd.Series[str]]]":
     """The table, and by column the text of each gap that had any."""
-    index = pd.RangeIndex(first_row, first_row + len(rows))
-    columns, codes = {}, {}
-    for slot, name, style in fields:
+    rows, index = rows.combine_chunks(), pd.RangeIndex(first_row, first_row + len(rows))
+    typed, codes = {}, {}
+    for slot, name, style in columns:
         texts, positions = Texts.of(cells_at(rows, slot))
         values = style.parse(texts if isinstance(style, Labels) else in_ascii(texts))
-        columns[name] = values.take(positions).set_axis(index)
+        typed[name] = values.take(positions).set_axis(index)
         coded = (values.isna().to_numpy() & ~is_empty(texts))[positions]
         if coded.any():
             codes[name] = texts.take(positions[coded]).to_pandas().set_axis(index[coded])
-    return pd.DataFrame(columns, index=index), codes
+    return pd.DataFrame(typed, index=index), codes

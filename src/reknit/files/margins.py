@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from reknit.errors import ReknitError, listing
-from reknit.files.options import pass_option, remark
+from reknit.files.reading import pass_option, remark
 from reknit.files.texts import tidy
 from reknit.table import spelling
 from reknit.table.identifiers import names_a_key
@@ -31,7 +31,7 @@ class Head(NamedTuple):
     names: dict[int, str]  # by place in the row; empty where the header has no name
 
 
-def find_head(rows: Rows, header_row: int | None, where: str) -> Head:
+def find_head(rows: Rows, header_row: int | None, where: object) -> Head:
     """Find the header among a file's first rows."""
     width = max(map(len, rows), default=0)
     grid = [[*map(tidy, row), *[""] * (width - len(row))] for row in rows]
@@ -67,7 +67,7 @@ def find_head(rows: Rows, header_row: int | None, where: str) -> Head:
     return Head(header, first, dict(enumerate(names)))
 
 
-def count_data_rows(rows: Rows, where: str) -> int:
+def count_data_rows(rows: Rows, where: object) -> int:
     """How many of a file's last rows come before its totals, notes and empty rows."""
     filled = [[(slot, text) for slot, text in enumerate(map(tidy, row)) if text] for row in rows]
     labels = Counter(cells[0][1].casefold() for cells in filled if cells)
