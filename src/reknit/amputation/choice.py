@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from reknit.amputation import patterns as patterned
-from reknit.amputation.blanking import blank
-from reknit.amputation.hideable import ColumnName, Hideable
+from reknit.amputation.hideable import ColumnName, Hideable, blank
 from reknit.amputation.protocols import PROTOCOLS, examine_partly
 from reknit.amputation.scattered import scatter
-from reknit.amputation.scores import SHAPES
-from reknit.amputation.weights import Weights, check_weights, read_weights
+from reknit.amputation.scores import SHAPES, Weights, check_weights, read_weights
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, listing, nearest
 from reknit.table.frames import Table, as_frame
@@ -51,7 +49,7 @@ class Amputation:
     drivers: tuple[str, ...]
 
 
-def ampute(
+def choose_cells(
     table: Table,
     rate: float = 0.3,
     mechanism: str = "mcar",
@@ -64,8 +62,8 @@ def ampute(
     columns: Iterable[ColumnName] | None = None,
     schema: SchemaLike = None,
     random_state: Seed = 0,
-) -> Table:
-    """A copy of the table with new gaps, in the caller's frame type.
+) -> Amputation:
+    """The cells to hide, on top of the gaps that the table already has.
 
     Parameters
     ----------
@@ -87,37 +85,6 @@ def ampute(
     columns
         The columns that may get gaps. By default, all but identifiers and free text.
     """
-    chosen = choose_cells(
-        table,
-        rate,
-        mechanism,
-        by=by,
-        patterns=patterns,
-        freq=freq,
-        weights=weights,
-        shape=shape,
-        columns=columns,
-        schema=schema,
-        random_state=random_state,
-    )
-    return blank(table, chosen.hidden)
-
-
-def choose_cells(
-    table: Table,
-    rate: float = 0.3,
-    mechanism: str = "mcar",
-    *,
-    by: str = "cells",
-    patterns: Patterns = None,
-    freq: Sequence[float] | None = None,
-    weights: Weights | None = None,
-    shape: str = "right",
-    columns: Iterable[ColumnName] | None = None,
-    schema: SchemaLike = None,
-    random_state: Seed = 0,
-) -> Amputation:
-    """The cells that `ampute` hides, given the same arguments."""
     mechanism = one_of("mechanism", mechanism, MECHANISMS)
     by, shape = one_of("unit", by, ("cells", "rows")), one_of("shape", shape, SHAPES)
     if not isinstance(rate, Real) or not 0 <= rate <= 1:
@@ -172,6 +139,11 @@ def choose_cells(
         drivers = np.zeros_like(scope) if scoring is None else scoring.any(0)
     rates = float(np.count_nonzero(hidden) / n_cells), float(hidden.any(1).mean())
     return Amputation(hidden, *rates, hideable.named(scope), hideable.named(drivers))
+
+
+def ampute(table: Table, rate: float = 0.3, mechanism: str = "mcar", **options: Any) -> Table:
+    """A copy of the table with new gaps. It takes the arguments of `amputation.choose_cells`."""
+    return blank(table, choose_cells(table, rate, mechanism, **options).hidden)
 
 
 def one_of(what: str, word: object, known: Collection[str]) -> str:

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from reknit.amputation.hideable import Hideable
-from reknit.amputation.scores import no_driver, out_of_reach, standardise, urgency
-from reknit.amputation.weights import check_weights
+from reknit.amputation.scores import check_weights, no_driver, out_of_reach, standardise, urgency
 from reknit.arrays import Floats, Mask
 from reknit.table.schema import SchemaLike, as_schema
 from reknit.table.structures import structures

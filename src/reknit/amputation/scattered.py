@@ -3,8 +3,7 @@
 import numpy as np
 
 from reknit.amputation.hideable import Hideable
-from reknit.amputation.scores import no_driver, standardise, urgency, weighted_score
-from reknit.amputation.weights import check_weights
+from reknit.amputation.scores import check_weights, no_driver, standardise, urgency, weighted_score
 from reknit.arrays import Floats, Mask
 
 DRIVER_SHARE = 0.3

@@ -1,16 +1,63 @@
-"""Turn values into each row's chance of a gap, and draw an exact share by those chances.
+"""Turn values and the caller's weights into each row's chance of a gap, and draw by it."""
 
-A row is to be hit with probability sigmoid(g + b). That is the event g + noise > -b, for logistic
-noise. Taking rows in falling order of g + noise therefore solves for b on the actual scores and
-the actual draw at once, at any rate.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from reknit.arrays import Floats
-from reknit.errors import ReknitError
+from reknit.amputation.hideable import Hideable
+from reknit.arrays import Floats, Mask
+from reknit.errors import ReknitError, listing
+
+Weights = Mapping[Any, float] | Sequence[Any] | Floats
+
+
+def read_weights(hideable: Hideable, weights: Weights) -> Floats:
+    """One row of weights for all patterns, or one for each."""
+    shared = isinstance(weights, Mapping | pd.Series) or all(map(np.isscalar, weights))
+    try:
+        matrix = np.array([_vector(hideable, one) for one in ([weights] if shared else weights)])
+    except ReknitError:
+        raise
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.shape[1:] != (len(hideable.names),) or not np.isfinite(matrix).all():
+        raise ReknitError(
+            'Weights must be finite numbers by column, such as {"age": 1, "sbp": -0.5}, or a list '
+            "of those with one for each pattern."
+        )
+    return matrix
+
+
+def _vector(hideable: Hideable, weights: Any) -> Floats:
+    if not isinstance(weights, Mapping | pd.Series):
+        return np.array(weights, dtype=float)
+    vector = np.zeros(len(hideable.names))
+    for column, weight in weights.items():
+        vector[hideable.position(column)] = weight
+    return vector
+
+
+def check_weights(hideable: Hideable, weights: Floats, blanked: Mask, mechanism: str) -> None:
+    """`blanked` has a row for each pattern."""
+    if len(weights) not in (1, len(blanked)):
+        raise ReknitError(
+            f"Got {len(weights)} sets of weights for {len(blanked)} pattern(s). Give one set for "
+            "all patterns, or one for each."
+        )
+    both = ((weights != 0) & blanked).any(0)
+    if mechanism == "mar" and both.any():
+        raise ReknitError(
+            f"Under MAR the drivers stay observed, but {listing(hideable.named(both))} would both "
+            'drive the gaps and get them. Weight other columns, or use "mnar".'
+        )
+    if mechanism == "mnar" and not both.any():
+        raise ReknitError(
+            "Under MNAR the gaps depend on hidden values, but no weighted column gets gaps. Weight "
+            'one that does, or use "mar".'
+        )
+
 
 SHAPES: dict[str, Callable[[Floats], Floats]] = {
     "right": lambda score: score,

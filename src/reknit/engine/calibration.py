@@ -20,11 +20,12 @@ from reknit.engine.predicting import (
     Calibration,
     Outputs,
     Predicted,
+    blend,
     chunks,
     distributions,
     run,
+    summarise_cells,
 )
-from reknit.engine.summary import blend, summarise_cells
 from reknit.table.task import HeldOut
 
 N_FOLDS = 3

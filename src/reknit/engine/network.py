@@ -15,7 +15,6 @@ from reknit.engine.gaussian import conditional_mean
 from reknit.engine.layers import GatedBlocks, Linear
 
 SOLVER_STEPS = 10
-INPUT_GAIN = 1.0
 OUTPUT_GAIN = 0.3
 
 
@@ -95,21 +94,21 @@ class Trunk(nn.Module, ABC):
     def matrices(self) -> list[Tensor]:
         """The hidden weight matrices, which the optimizer treats apart."""
 
-    @abstractmethod
     def arrange(self, features: Tensor) -> Tensor:
         """Lay out the features as `forward` reads them: done once, apart from training."""
+        return features
 
-    @abstractmethod
     def shared_columns(self) -> Tensor:
         """A mask of the columns whose weights serve other columns too."""
+        return torch.zeros(1, dtype=torch.bool)
 
-    @abstractmethod
     def pair_classes(self) -> Tensor | None:
         """Which pairs of features should be alike in their correlation, where any should."""
+        return None
 
-    @abstractmethod
     def corrupt(self, hidden: Tensor, random: Callable[..., Tensor]) -> Tensor:
         """Change a mask of cells hidden at random, to add patterns that suit the structure."""
+        return hidden
 
 
 class DenseTrunk(Trunk):
@@ -118,24 +117,12 @@ class DenseTrunk(Trunk):
     def __init__(self, shape: Shape, generator: torch.Generator) -> None:
         super().__init__()
         n_members, d_hidden = shape.n_members, shape.d_hidden
-        self.first = Linear(n_members, shape.d_in, d_hidden, generator, INPUT_GAIN)
+        self.first = Linear(n_members, shape.d_in, d_hidden, generator)
         self.blocks = GatedBlocks(n_members, d_hidden, shape.n_blocks, shape.dropout, generator)
         self.last = Linear(n_members, d_hidden, shape.d_out, generator, gain=0)
 
     def matrices(self) -> list[Tensor]:
         return [self.first.weight, self.blocks.weight]
-
-    def arrange(self, features: Tensor) -> Tensor:
-        return features
-
-    def shared_columns(self) -> Tensor:
-        return torch.zeros(1, dtype=torch.bool)
-
-    def pair_classes(self) -> None:
-        return None
-
-    def corrupt(self, hidden: Tensor, random: Callable[..., Tensor]) -> Tensor:
-        return hidden
 
     def forward(self, features: Tensor) -> Tensor:
         return self.last(self.blocks(self.first(features)) * OUTPUT_GAIN)

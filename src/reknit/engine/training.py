@@ -1,17 +1,55 @@
-"""The training loop that every network shares."""
+"""What every network shares: its device, its training loop, and its weights as arrays."""
 
 import copy
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from reknit import progress
+from reknit.errors import ReknitError
 
 Network = TypeVar("Network", bound=nn.Module)
+
+
+def choose_device(name: str) -> torch.device:
+    """Resolve "auto", "cpu", "cuda" or "cuda:N"."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if name != "cpu" and not str(name).startswith("cuda"):
+        raise ReknitError(f"Unknown device {name!r}. Use 'auto', 'cpu' or 'cuda'.")
+    if name != "cpu" and not torch.cuda.is_available():
+        raise ReknitError(f"Device {name!r} was asked for, but PyTorch sees no GPU. Use 'auto'.")
+    return torch.device(name)
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively; emulated, it is slower than float32."""
+    if os.environ.get("REKNIT_BFLOAT16") == "0":
+        return torch.float32
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def weights_of(network: nn.Module) -> dict[str, np.ndarray[Any, Any]]:
+    """In single precision, which is what training produces."""
+    return {
+        name: (tensor.float() if tensor.is_floating_point() else tensor).cpu().numpy()
+        for name, tensor in network.state_dict().items()
+    }
+
+
+def load_weights(network: Network, weights: Mapping[str, np.ndarray[Any, Any]]) -> Network:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    return network.requires_grad_(False).eval()
 
 
 class Optimizer(Protocol):

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from reknit import progress
 from reknit.arrays import Ints
-from reknit.engine.hardware import choose_device
+from reknit.engine.training import choose_device
 from reknit.errors import ReknitError
 from reknit.files.model_file import write_model
 from reknit.images.albums import Album, Given, Images, Scale

@@ -4,9 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from reknit.engine.hardware import choose_device
-from reknit.engine.training import History
-from reknit.engine.weights import load_weights, weights_of
+from reknit.engine.training import History, choose_device, load_weights, weights_of
 from reknit.errors import ReknitError
 from reknit.images.albums import Scale
 from reknit.images.methods import make_method

@@ -13,7 +13,7 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from reknit import progress
-from reknit.engine.hardware import choose_device
+from reknit.engine.training import choose_device
 from reknit.errors import ReknitError
 from reknit.files.model_file import write_model
 from reknit.imputers import completion, dask_frames, model_layout, quality

@@ -1,11 +1,19 @@
-"""Random numbers that depend on a cell's place, and not on which rows are filled together."""
+"""Random numbers that follow from a cell's place or a row's content, and not from its batch."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from reknit.arrays import Floats, Ints
+
+
+def fingerprints(codes: Floats) -> Ints:
+    """A 64-bit hash of each row."""
+    canonical = np.where(np.isnan(codes), np.nan, codes + 0.0)  # one NaN and one zero
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(canonical), index=False)
+    return np.asarray(hashes).view(np.int64)
 
 
 def cell_uniforms(key: list[int], rows: Ints, n_columns: int) -> Floats:

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reknit.engine.hardware import training_dtype
 from reknit.engine.muon import Muon
-from reknit.engine.training import Schedule, train
+from reknit.engine.training import Schedule, train, training_dtype
 from reknit.images import tiles
 from reknit.images.albums import Album
 from reknit.images.exercises import Exercise, hold_out, training_damage

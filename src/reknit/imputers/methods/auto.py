@@ -13,13 +13,12 @@ from reknit.engine.drawing import draw_gaps
 from reknit.engine.encoding import Encoding, fit_bins
 from reknit.engine.fitting import Data, fit_network
 from reknit.engine.network import DenseTrunk, Masks, Shape, TableNetwork
-from reknit.engine.predicting import Calibration, chunks, distributions, run
+from reknit.engine.predicting import Calibration, chunks, distributions, run, summarise_cells
 from reknit.engine.shared_trunk import Positions, SharedTrunk
 from reknit.engine.sizing import recipe_for
-from reknit.engine.summary import summarise_cells
 from reknit.engine.tilt import Posterior, Terms, Tilt
 from reknit.engine.tilt_fitting import fit_tilt
-from reknit.engine.weights import load_weights, weights_of
+from reknit.engine.training import load_weights, weights_of
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
 from reknit.table.bins import Bins
 from reknit.table.patients import first_rows

@@ -10,9 +10,8 @@ from torch import Tensor, nn
 from reknit.arrays import Floats
 from reknit.engine.training import History, Schedule, train
 from reknit.errors import ReknitError
-from reknit.imputers.methods.parts.autoencoders import DenseAutoencoder
 from reknit.imputers.methods.parts.features import Features
-from reknit.imputers.methods.parts.reconstruction import Reconstruction
+from reknit.imputers.methods.parts.reconstruction import DenseAutoencoder, Reconstruction
 
 VALIDATION_SHARE = 0.3
 MOST_VALIDATION_ROWS = 5_000

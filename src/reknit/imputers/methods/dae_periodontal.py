@@ -8,9 +8,8 @@ from torch import nn
 
 from reknit.arrays import Floats
 from reknit.engine.training import History, Schedule, train
-from reknit.imputers.methods.parts.autoencoders import DenseAutoencoder
 from reknit.imputers.methods.parts.features import Features
-from reknit.imputers.methods.parts.reconstruction import Reconstruction
+from reknit.imputers.methods.parts.reconstruction import DenseAutoencoder, Reconstruction
 
 WEIGHT_SD = 0.1
 

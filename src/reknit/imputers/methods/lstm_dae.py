@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from reknit.imputers.methods.dae_emergency import DaeEmergency
-from reknit.imputers.methods.parts.autoencoders import LstmAutoencoder
+from reknit.imputers.methods.parts.reconstruction import LstmAutoencoder
 
 
 @dataclass(eq=False)

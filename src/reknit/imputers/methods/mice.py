@@ -10,8 +10,7 @@ from reknit.imputers.methods.base import Draw, Method, Summary, Task
 from reknit.imputers.methods.parts.chain import Chain
 from reknit.imputers.methods.parts.conditionals import Donors, Levels, draw_conditional
 from reknit.imputers.methods.parts.features import Features
-from reknit.imputers.methods.parts.fingerprints import fingerprints
-from reknit.table.noise import cell_uniforms
+from reknit.table.noise import cell_uniforms, fingerprints
 
 INTERVAL_DONORS = 40
 

@@ -8,8 +8,8 @@ from reknit.arrays import Floats, Ints
 from reknit.imputers.methods.base import Method, Task
 from reknit.imputers.methods.parts.chain import Chain, Model
 from reknit.imputers.methods.parts.features import Features
-from reknit.imputers.methods.parts.fingerprints import fingerprints
 from reknit.imputers.methods.parts.regressions import fit_constant, fit_estimator
+from reknit.table.noise import fingerprints
 
 SWEEPS_FOR_NEW_ROWS = 4
 
