@@ -1,4 +1,4 @@
-"""Hide known cells under a chosen mechanism (Schouten, Lugtig and Vink 2018)."""
+"""Hide recorded cells under a chosen mechanism (Schouten, Lugtig and Vink 2018)."""
 
 from reknit.amputation.choice import MECHANISMS, Amputation, ampute, choose_cells
 from reknit.amputation.hideable import blank

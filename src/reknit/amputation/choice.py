@@ -33,7 +33,7 @@ class Amputation:
     hidden
         (n_rows, n_columns), true for each new gap. Gaps that the table already had are false.
     cell_rate
-        The share hidden of the observed cells in `columns`.
+        The share hidden of the recorded cells in `columns`.
     row_rate
         The share of rows that lose at least one cell.
     columns
@@ -110,7 +110,7 @@ def choose_cells(
     n_cells = np.count_nonzero(hideable.observed & scope)
     if not n_cells:
         raise ReknitError(
-            "There is no observed cell to hide. Identifiers and free text are left alone unless "
+            "There is no recorded cell to hide. Identifiers and free text are left alone unless "
             "`columns` names them."
         )
 

@@ -1,4 +1,4 @@
-"""`reknit ampute`: write a copy of a table with known cells hidden."""
+"""`reknit ampute`: write a copy of a table with recorded cells hidden."""
 
 from typing import Annotated, Any
 
@@ -41,7 +41,7 @@ def command(
     seed: Seed = 0,
     **read_options: Any,
 ) -> None:
-    """Hide known cells under a chosen mechanism, to test how well they can be filled."""
+    """Hide recorded cells under a chosen mechanism, to test how well they can be filled."""
     from reknit.amputation import blank, choose_cells
     from reknit.files import read, write
     from reknit.settings import resolve_seed
@@ -64,7 +64,7 @@ def command(
     write(blank(table, chosen.hidden), output)
     say(
         f"Wrote {output} with {chosen.hidden.sum():,} new gaps: {chosen.cell_rate:.1%} of the "
-        f"observed cells in {len(chosen.columns):,} columns, and {chosen.row_rate:.1%} of rows."
+        f"recorded cells in {len(chosen.columns):,} columns, and {chosen.row_rate:.1%} of rows."
     )
     if chosen.drivers:
         say(f"The gaps depend on {listing(chosen.drivers)}.")

@@ -57,7 +57,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     quality_
         Per column: the error on held-out cells, beside that of a mean or mode fill.
     broken_rules_
-        For each rule that observed values break, the number of rows. Those values stay.
+        For each rule that recorded values break, the number of rows. Those values stay.
     history_
         Training and held-out losses, for methods that train a network.
     seed_
