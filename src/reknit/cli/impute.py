@@ -66,6 +66,10 @@ def command(
     scheduler: Annotated[
         str | None, option("Fill the batches on this Dask cluster.", "ADDRESS", "Large tables")
     ] = None,
+    group: reading.Group = None,
+    time: reading.Time = None,
+    cluster: reading.Cluster = None,
+    past_only: reading.PastOnly = False,
     **read_options: Any,
 ) -> None:
     """Fill the gaps in a table, and list every one of them in OUT.cells.csv."""
@@ -86,6 +90,10 @@ def command(
         stream = Stream(open_table(source, options))
         columns = list(stream.first_rows.columns)
         declared = reading.load_schema(schema, stream.first_rows)
+        declared = reading.with_design(
+            declared, stream.first_rows, group=group, time=time, cluster=cluster
+        )
+        declared = declared.changed(past_only=past_only or declared.past_only)
         declared = _filling_anyway(declared, fill_anyway or [], columns)
 
         from reknit.imputers.filling.batches import Request
@@ -94,7 +102,7 @@ def command(
         request = Request(
             output=draft[output],
             cells=draft[cells],
-            schema=declared if schema or fill_anyway else None,
+            schema=declared if schema or declared.to_dict() else None,
             method=method,
             seed=seed,
             device=device,

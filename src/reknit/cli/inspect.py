@@ -35,6 +35,9 @@ def command(
     ] = None,
     report: ReportFile = None,
     patient_data: PatientData = False,
+    group: reading.Group = None,
+    time: reading.Time = None,
+    cluster: reading.Cluster = None,
     **read_options: Any,
 ) -> None:
     """List each column's kind and gaps, with the reason for each decision."""
@@ -52,6 +55,9 @@ def command(
     with progress.shown():
         stream = Stream(open_table(source, options))
         declared = reading.load_schema(schema, stream.first_rows)
+        declared = reading.with_design(
+            declared, stream.first_rows, group=group, time=time, cluster=cluster
+        )
         table = stream.sample(0, declared)
         plan = Plan.infer(table, declared)
         described = plan.describe(plan.encode(table))

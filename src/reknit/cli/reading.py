@@ -7,7 +7,10 @@ from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
 from reknit.cli.common import option, say
+from reknit.errors import ReknitError, nearest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +36,32 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
         parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)]
     vars(command)["__signature__"] = signature(command).replace(parameters=parameters)
     return command
+
+
+_PANEL = "Patients over time, and centres"
+Group = Annotated[
+    str | None, option("The column that names the patient, or none.", "COLUMN", _PANEL)
+]
+Time = Annotated[
+    str | None, option("The column that orders their rows, or none.", "COLUMN", _PANEL)
+]
+Cluster = Annotated[
+    str | None, option("The column that names the centre, or none.", "COLUMN", _PANEL)
+]
+PastOnly = Annotated[
+    bool,
+    typer.Option("--past-only", help="Fill each row from its past alone.", rich_help_panel=_PANEL),
+]
+
+
+def with_design(schema: "Schema", table: "pd.DataFrame", **named: str | None) -> "Schema":
+    """The schema, with what --group, --time and --cluster say. `none` switches one off."""
+    for key, name in named.items():
+        if name is not None and name != "none" and name not in table.columns:
+            hint = nearest(name, table.columns)
+            raise ReknitError(f"--{key} names {name!r}, which is not a column. {hint}")
+    given = {key: name in table.columns and name for key, name in named.items() if name is not None}
+    return schema.changed(**given)
 
 
 def load_schema(path: Path | None, table: "pd.DataFrame", to_stderr: bool = False) -> "Schema":

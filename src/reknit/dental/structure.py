@@ -13,8 +13,8 @@ from reknit.dental import teeth
 from reknit.dental.chart import PLACES, Chart
 from reknit.dental.protocols import PROTOCOLS, skipped_cells
 from reknit.dental.recognition import find_chart
+from reknit.series.grouped_rows import GroupedRows
 from reknit.table.column import Column
-from reknit.table.grouped_rows import GroupedRows
 from reknit.table.patients import mark_per_patient
 from reknit.table.profile import Profiles
 from reknit.table.schema import Schema

@@ -10,6 +10,7 @@ from reknit.arrays import Floats
 from reknit.imputers.methods.base import Method, Summary
 from reknit.table.frames import Fill, Table, with_fills
 from reknit.table.repair import enforce
+from reknit.table.shared_values import enforce_shared
 from reknit.table.view import View
 
 
@@ -62,7 +63,7 @@ def evident_fates(view: View) -> NDArray[np.uint8]:
 
 def complete(view: View, codes: Floats, rounding: bool) -> Completion:
     """Apply the rules to `candidates`."""
-    codes, skipped, conflicted = enforce(view.plan.rules, codes, view.open, rounding)
+    codes, skipped, conflicted = enforce_shared(view, codes, rounding)
     fates = evident_fates(view)
     fates[view.open & np.isnan(codes)] = Fate.UNCOMPUTED
     fates[skipped] = Fate.SKIPPED
@@ -72,6 +73,7 @@ def complete(view: View, codes: Floats, rounding: bool) -> Completion:
 
 def best_guesses(view: View, method: Method | None, rounding: bool) -> Completion:
     needed = method is not None and view.open.any()
+    method = method and method.along(view.placement.timeline)
     guesses = method.guess(view.method_codes) if method and needed else view.method_codes
     return complete(view, candidates(view, view.to_table(guesses), rounding), rounding)
 
@@ -80,7 +82,7 @@ def with_uncertainty(
     view: View, method: Method | None, level: float, rounding: bool
 ) -> tuple[Completion, Summary]:
     """Best guesses, and for each filled cell an interval and a probability that obey the rules."""
-    unknown = view.method_codes
+    unknown, method = view.method_codes, method and method.along(view.placement.timeline)
     summary = method.summarise(unknown, level) if method else Summary(*[unknown] * 4)
     guess, low, high = (view.to_table(part) for part in (summary.guess, summary.low, summary.high))
     probability = view.to_table(summary.probability, certain=1)

@@ -11,9 +11,8 @@ import pandas as pd
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
 from reknit.imputers.patient_rows import Spans, patient_cuts
-from reknit.imputers.row_sample import Sampler, join
+from reknit.imputers.row_sample import Sampler, join, sampling_key
 from reknit.table.frames import as_frame
-from reknit.table.plan import find_structure
 from reknit.table.schema import Schema
 
 DaskFrame = Any
@@ -38,7 +37,7 @@ def fit_sample(ddf: DaskFrame, seed: int, schema: Schema) -> pd.DataFrame:
     if sum(lengths) <= size:
         return join(compute(*parts))
     first = parts[int(np.flatnonzero(lengths)[0])].head(size).compute()
-    sampler = Sampler(size, seed, find_structure(first, schema).batch_key, schema)
+    sampler = Sampler(size, seed, sampling_key(first, schema), schema)
     placed = list(zip(parts, accumulate(lengths, initial=0), strict=False))
     tallies = [delayed(Sampler.tally)(delayed(sampler, traverse=False), *pair) for pair in placed]
     while len(tallies) > 1:
@@ -100,8 +99,9 @@ def _reaches(spans: list[Spans], starts: list[int], group: str) -> list[Ints]:
         before, after = starts[max(number - 1, 0)], starts[min(number + 2, len(starts) - 1)]
         if low < before or high > after:
             raise ReknitError(
-                f"Rows with the same {group!r} lie more than one partition apart, and a patient's "
-                f"rows are filled together. Call `.shuffle(on={group!r})` on the table first."
+                f"Rows with the same {group!r} lie more than one partition apart, and are filled "
+                f"together. Call `.shuffle(on={group!r})` on the table first or, to fill each row "
+                "alone, set `group` and `cluster` to False in the schema."
             )
         reaches.append(np.array([before, low, start, end, high]))
     return reaches

@@ -82,7 +82,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Table, y: object = None) -> Self:
         """Learn from a table. Rows with gaps train it too, and `y` is ignored."""
-        method, device = make_method(self.method), str(choose_device(self.device))
+        device = str(choose_device(self.device))
         schema, seed = as_schema(self.schema), resolve_seed(self.random_state)
         if dask_frames.is_dask(X):
             X = dask_frames.fit_sample(X, seed, schema)
@@ -94,9 +94,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         plan = self.make_plan(frame)
         view, seen = View(plan, frame), plan.method_columns
-        task, patients = Task(seen.columns, seed, device, seen.repeats), view.method_patients
+        task = Task(seen.columns, seed, device, seen.repeats, view.placement.intercepts)
+        patients, timeline = view.method_patients, view.placement.timeline
+        method = make_method(self.method, plan.structure.engine).along(timeline)
         if task.columns:
             method.fit(view.method_codes, task, patients)
+        method = method.along(None)
         self._start(plan, method, task.seed, has_names(X))
         self.columns_ = plan.describe(view.codes)
         self.broken_rules_ = plan.rules.broken_by(view.codes)
@@ -107,7 +110,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ]
         self._assessments: dict[str, dict[str, Any]] = {}
         # Measuring a baseline takes a second fit, so it waits until someone asks.
-        self._unmeasured = (view.method_codes, patients) if task.columns else None
+        self._unmeasured = (view.method_codes, patients, timeline) if task.columns else None
         if method.held_out is not None:
             self._assess(method.held_out)
             method.held_out = None
@@ -219,10 +222,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """`quality_` by column, with the aggregates behind plots of true against predicted."""
         check_is_fitted(self)
         if self._unmeasured is not None:
-            codes, patients = self._unmeasured
-            self._assess(
-                quality.hold_out(make_method(self.method), codes, self.method_.task, patients)
-            )
+            codes, patients, timeline = self._unmeasured
+            unfitted = make_method(self.method).along(timeline)
+            self._assess(quality.hold_out(unfitted, codes, self.method_.task, patients))
         return self._assessments
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -249,7 +251,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Rebuild what `save` wrote."""
         saved = model_layout.from_state(state)
         imputer = cls(saved.method, saved.schema, saved.rounding, "auto", saved.seed)
-        method, seen = make_method(saved.method), saved.plan.method_columns
+        method = make_method(saved.method, saved.plan.structure.engine)
+        seen = saved.plan.method_columns
         if saved.fitted is not None:
             method.restore(saved.fitted, Task(seen.columns, saved.seed, "cpu", seen.repeats))
         imputer._start(saved.plan, method, saved.seed, saved.named)

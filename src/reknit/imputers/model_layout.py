@@ -27,6 +27,7 @@ _COLUMN = {
     "missing": "missing",
     "not_applicable": "not_applicable",
     "per_patient": "per_patient",
+    "per_cluster": "per_cluster",
 }
 
 

@@ -17,6 +17,7 @@ from reknit.imputers.patient_rows import patient_keys
 from reknit.table import spelling
 from reknit.table.limits import MAX_LEVELS
 from reknit.table.noise import cell_uniforms
+from reknit.table.plan import find_structure
 from reknit.table.profile import Profile
 from reknit.table.schema import LEVEL_KINDS, Schema
 
@@ -24,6 +25,7 @@ SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 20_000_000
 ROWS_PER_RARE_LABEL = 3
 MOST_NUMERIC_LABELS = 100
+FEWEST_CLUSTERS = 100
 
 
 class Tally(NamedTuple):
@@ -102,6 +104,13 @@ class Sampler:
         entry = self.schema.columns.get(name)
         declared = entry is not None and (entry.levels or entry.kind in LEVEL_KINDS)
         return MAX_LEVELS if declared or cells.dtype.kind not in "iufmM" else MOST_NUMERIC_LABELS
+
+
+def sampling_key(first_rows: pd.DataFrame, schema: Schema) -> str | None:
+    """The column whose rows are sampled together: clusters where a sample holds many."""
+    structure = find_structure(first_rows, schema)
+    many = structure.cluster and first_rows[structure.cluster].nunique() >= FEWEST_CLUSTERS
+    return structure.cluster if many else structure.group
 
 
 def _lowest(by_priority: pd.DataFrame) -> pd.DataFrame:

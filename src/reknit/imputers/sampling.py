@@ -102,28 +102,39 @@ class Imputations:
             if origin in shifts.log_odds
         }
 
+        intercepts, timeline = view.placement.intercepts, view.placement.timeline
+        units = view.placement.patients if intercepts is None else intercepts
+
         def draw(attempt: int, codes: Floats, cells: Mask) -> Floats:
-            drawn, rows = codes.copy(), np.flatnonzero(cells.any(1))
-            if len(rows):
+            drawn, asked = codes.copy(), cells.any(1)
+            if method.draws_together and units is not None:
+                asked = np.bincount(units, asked)[units] > 0
+            if len(rows := np.flatnonzero(asked)):
                 places = view.method_rows[rows] + self._first_row
                 uniform = cell_uniforms([*key, attempt], places, len(stage))
-                values = method.draw(
-                    codes[rows], Draw(number, cells[rows], uniform, stage, log_odds)
+                clusters = (
+                    None
+                    if intercepts is None
+                    else np.unique(intercepts[rows], return_inverse=True)[1]
                 )
+                request = Draw(number, cells[rows], uniform, stage, log_odds, clusters)
+                values = method.along(timeline and timeline.take(rows)).draw(codes[rows], request)
                 drawn[rows] = np.where(cells[rows], values, codes[rows])
             return drawn
 
         if view.placement.shared:
             # A value that several rows share comes first, and all of them are drawn given it.
             first = np.zeros_like(wanted)
-            for place, units in view.placement.shared.items():
-                first[first_rows(units), place] = np.bincount(units, wanted[:, place]) > 0
+            for place, sharers in view.placement.shared.items():
+                first[first_rows(sharers), place] = np.bincount(sharers, wanted[:, place]) > 0
             given = np.where(np.isnan(given), view.share(draw(0, given, first)), given)
             wanted = wanted & np.isnan(given)
         drawn, cells = given.copy(), wanted
         for attempt in range(REDRAWS + 1):
             if remember and not attempt and number in self._remembered:
                 drawn[cells] = self._remembered[number]
+            elif method.draws_together:
+                drawn = draw(attempt, np.where(cells, np.nan, drawn), cells)
             else:
                 each = partial(draw, attempt)
                 drawn[cells] = plan.structure.draw(seen, view.placement, given, cells, each)[cells]
@@ -148,7 +159,9 @@ def _shifted(
     for position, delta in shifts.added.items():
         column = view.plan.columns[position]
         rows = np.arange(len(proposed))
-        if column.per_patient:
+        if (sharers := view.sharers.get(position)) is not None:
+            rows = first_rows(sharers)[sharers]
+        elif column.per_patient:
             rows = first_rows(view.patients)[view.patients]
         chance = cell_uniforms([*key, REDRAWS + 1, position], rows + first_row, 1)[:, 0]
         steps = (

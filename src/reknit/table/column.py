@@ -39,6 +39,7 @@ class Column:
     missing: tuple[Level, ...] = ()
     not_applicable: tuple[Level, ...] = ()
     per_patient: bool = False  # one value for all of a patient's rows
+    per_cluster: bool = False  # and for all of a cluster's
 
     @property
     def modelled(self) -> bool:

@@ -29,25 +29,25 @@ _PLACE_WORDS = {"site", "hospital", "centre", "center", "clinic", "ward", "arm",
 _CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|\(?\+?\d{3}\)?[ -]\d{3}[ -]\d{4}|\d{3}-\d\d-\d{4}")
 
 
-def _words(name: str) -> set[str]:
+def words_of(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
 
 
 def names_a_key(name: str) -> bool:
-    words = _words(name)
+    words = words_of(name)
     joined = re.sub(r"[^a-z]", "", name.lower())
     return bool(words & _KEY_WORDS or _KEY_NAME.fullmatch(joined) or joined in _PERSON_WORDS)
 
 
 def names_a_person(name: str) -> bool:
-    words = _words(name)
+    words = words_of(name)
     personal = words & (_PERSON_WORDS | _KEY_WORDS - {"id"}) or words == {"id"}
     return bool(personal) and names_a_key(name)
 
 
 def _keys_patients(name: str, n_distinct: int, n_cells: int) -> bool:
     """A key with few values, such as `site_id`, is a useful label unless it is a patient's."""
-    many = n_distinct > n_cells / 2 or (n_distinct > 30 and not _words(name) & _PLACE_WORDS)
+    many = n_distinct > n_cells / 2 or (n_distinct > 30 and not words_of(name) & _PLACE_WORDS)
     return names_a_person(name) or (names_a_key(name) and many)
 
 
@@ -56,8 +56,8 @@ def identifying_numbers(name: str, numbers: Floats, counts: Any) -> str | None:
     if (numbers != np.round(numbers)).any() or len(numbers) < 3:
         return None
     # Among numbers, PT is the prothrombin time.
-    is_key = _words(name) != {"pt"} and _keys_patients(name, len(numbers), counts.sum())
-    if is_key or (_words(name) & _CONTACT_WORDS and numbers.min() >= 100):
+    is_key = words_of(name) != {"pt"} and _keys_patients(name, len(numbers), counts.sum())
+    if is_key or (words_of(name) & _CONTACT_WORDS and numbers.min() >= 100):
         return "its name marks an identifier"
     if len(numbers) >= 50 and counts.max() == 1:
         # Measurements that fill half of their range would repeat.
@@ -73,7 +73,7 @@ def identifying_numbers(name: str, numbers: Floats, counts: Any) -> str | None:
 
 def identifying_text(name: str, labels: Counter[str]) -> tuple[str, str] | None:
     """The kind and reason where these cells are identifiers or free text, and None for labels."""
-    n_cells, words = labels.total(), _words(name)
+    n_cells, words = labels.total(), words_of(name)
     n_words = sum(len(label.split()) for label in labels) / len(labels)
     if any(_CONTACT.fullmatch(label) for label in labels):
         return "identifier", "contact details"

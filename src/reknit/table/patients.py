@@ -8,7 +8,7 @@ import pandas as pd
 
 from reknit.arrays import Floats, Ints
 from reknit.table.column import Column
-from reknit.table.identifiers import names_a_key, names_a_person
+from reknit.table.identifiers import names_a_key, names_a_person, words_of
 from reknit.table.profile import Profiles
 
 FEWEST_PATIENTS = 3
@@ -53,10 +53,16 @@ def is_per_patient(codes: Floats, patients: Ints) -> bool:
     return bool(unusual and (groups["min"] != groups["max"]).sum() <= 0.05 * unusual)
 
 
+def _is_inborn(column: Column) -> bool:
+    """These hold for life, even where the table has them once only, or has slips."""
+    words = words_of(column.name) - {"of", "at", "date", "year", "patient"}
+    return len(words) == 1 and words <= {"sex", "gender", "birth", "birthdate", "born", "dob"}
+
+
 def mark_per_patient(columns: Sequence[Column], codes: Floats, patients: Ints) -> list[Column]:
     return [
         replace(column, per_patient=True, reason=f"{column.reason}; one value per patient")
-        if column.modelled and is_per_patient(own, patients)
+        if column.modelled and (_is_inborn(column) or is_per_patient(own, patients))
         else column
         for column, own in zip(columns, codes.T, strict=True)
     ]

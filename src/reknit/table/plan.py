@@ -12,6 +12,7 @@ from reknit.errors import ReknitError, listing
 from reknit.table import spelling
 from reknit.table.applicability import infer_conditions
 from reknit.table.column import Column
+from reknit.table.deaths import living_conditions, spare_the_living
 from reknit.table.kinds import decide
 from reknit.table.notes import notes_of
 from reknit.table.patients import first_rows, is_per_patient
@@ -44,6 +45,7 @@ class Plan:
         patients = structure.patients(table, columns)
         columns = [_once_each(c, table[c.name], entries[c.name], patients) for c in columns]
         codes = _codes(table, columns)
+        columns = spare_the_living(columns, codes, list(entries.values()))
         structure, columns = structure.settled(table, columns, codes, entries)
         plan = cls(
             tuple(columns),
@@ -63,7 +65,10 @@ class Plan:
         ]
         # A patient's further rows repeat their gaps, and are no new evidence.
         independent = np.isin(np.arange(len(frame)), first_rows(patients))
-        found = infer_conditions(general, codes, undeclared, plan.rules.needs, independent)
+        living = living_conditions(general, codes, undeclared, plan.rules.needs)
+        needs = replace(plan, applies_if=plan.applies_if | living).rules.needs
+        found = infer_conditions(general, codes, undeclared, needs, independent)
+        found |= {n: f"({c}) and {found[n]}" if n in found else c for n, c in living.items()}
         return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
 
     def patients(self, frame: pd.DataFrame) -> Ints:
@@ -144,8 +149,9 @@ def find_structure(frame: pd.DataFrame, schema: Schema) -> Structure:
 
 
 def _structure(table: Profiles, schema: Schema) -> Structure:
-    if schema.group and schema.group not in table.frame.columns:
-        raise no_such_column(schema.group, table.frame.columns)
+    for name in (schema.group, schema.time, schema.cluster):
+        if name and name not in table.frame.columns:
+            raise no_such_column(name, table.frame.columns)
     return next(filter(None, (kind.find(table, schema) for kind in structures())))
 
 

@@ -18,6 +18,7 @@ LEVEL_KINDS = ("ordinal", "binary", "nominal")
 CLOCK_KINDS = ("date", "time", "duration")
 PASSED_KINDS = ("identifier", "text")
 KINDS = NUMBER_KINDS + LEVEL_KINDS + CLOCK_KINDS + PASSED_KINDS
+DESIGN_KEYS = ("group", "time", "cluster")
 ROLES = ("fill", "predictor", "ignore")
 
 
@@ -110,20 +111,34 @@ class Schema:
         Conditions between columns.
     group
         The column that names the patient, where a patient has several rows.
+    time
+        The column that orders a patient's rows.
+    cluster
+        The column that names a hospital, a school or a practice that patients share. Like `group`
+        and `time`, it is recognised where it is None, and False says that there is none.
+    past_only
+        Whether each row is filled from its patient's past alone.
     sections
         The schema's further tables, each a dict under its own name.
     """
 
     columns: Mapping[str, ColumnSchema] = schema_key("a table of columns", dict)
     constraints: Sequence[str] = schema_key("a list of expressions", list, tuple, default=())
-    group: str | None = schema_key("a column's name", str)
+    # An empty name stands for False.
+    group: str | None = schema_key("a column's name, or false", str, bool)
+    time: str | None = schema_key("a column's name, or false", str, bool)
+    cluster: str | None = schema_key("a column's name, or false", str, bool)
+    past_only: bool = schema_key("true or false", bool, default=False)
     sections: Mapping[str, Any] = schema_key("a table", dict)
 
     def __init__(
         self,
         columns: Mapping[str, Any] | None = None,
         constraints: Sequence[str] = (),
-        group: str | None = None,
+        group: str | bool | None = None,
+        time: str | bool | None = None,
+        cluster: str | bool | None = None,
+        past_only: bool = False,
         **sections: Any,
     ) -> None:
         if isinstance(constraints, str) or not all(isinstance(text, str) for text in constraints):
@@ -131,6 +146,12 @@ class Schema:
         for name in sections.keys() - structures.sections().keys():
             known = [*list(signature(Schema).parameters)[:-1], *structures.sections()]
             raise ReknitError(f"The schema has an unknown key {name!r}. {nearest(name, known)}")
+        design = dict(zip(DESIGN_KEYS, (group, time, cluster), strict=True))
+        named = [name for name in design.values() if name]
+        if any(name is True for name in named) or len(set(named)) < len(named):
+            raise ReknitError(
+                "`group`, `time` and `cluster` each name another column, or are false."
+            )
         entries = {}
         for name, entry in (columns or {}).items():
             where = f"The schema's column {name!r}"
@@ -139,7 +160,8 @@ class Schema:
         vars(self).update(
             columns=entries,
             constraints=tuple(constraints),
-            group=group,
+            **{key: "" if name is False else name for key, name in design.items()},
+            past_only=past_only,
             sections={
                 name: _build(section, sections.get(name) or {}, f"The schema's {name}")
                 for name, section in structures.sections().items()
@@ -184,12 +206,14 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         entries = {
-            "group": self.group,
+            "past_only": self.past_only,
             "constraints": list(self.constraints),
             **{name: _set_entries(section) for name, section in self.sections.items()},
             "columns": {name: _set_entries(entry) for name, entry in self.columns.items()},
         }
-        return {key: value for key, value in entries.items() if value}
+        design = {key: getattr(self, key) for key in DESIGN_KEYS}
+        design = {key: name or False for key, name in design.items() if name is not None}
+        return design | {key: value for key, value in entries.items() if value}
 
 
 SchemaLike = Schema | Mapping[str, Any] | str | os.PathLike[str] | None

@@ -10,11 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reknit.arrays import Floats, Ints, Mask
+from reknit.errors import ReknitError
 from reknit.table.column import Column
 from reknit.table.patients import number_patients, patient_key
 from reknit.table.profile import Profiles
 from reknit.table.schema import ColumnSchema, Schema
 from reknit.table.task import Repeats
+from reknit.table.timeline import Timeline
 
 Entries = Mapping[str, ColumnSchema]
 # Gives the method's codes, with new values in the marked cells.
@@ -42,6 +44,9 @@ class Placement:
     # By the method's column: a number for each row, where rows of one number hold one value.
     shared: Mapping[int, Ints] = field(default_factory=dict)
     context: Floats | None = None  # what the structure has worked out for `add_context`
+    timeline: Timeline | None = None
+    clusters: Ints | None = None  # by the method's row
+    intercepts: Ints | None = None  # rows of one number share a random intercept in draws
 
 
 class Impossibility(NamedTuple):
@@ -59,16 +64,20 @@ class Structure(ABC):
     """
 
     group: str | None = None  # the column that names the patient, where their rows belong together
+    time: str | None = None  # the one that orders a patient's rows
+    cluster: str | None = None  # the one that names what several patients share, such as a centre
+    notes: tuple[str, ...] = ()  # other readings of the table, for the user to weigh
 
     impossibilities: ClassVar[tuple[Impossibility, ...]] = ()
     protocols: ClassVar[Mapping[str, Protocol]] = {}
     # A row that breaks a rule is drawn again, unless rows are so wide that nearly all break one.
     redraws: ClassVar[bool] = True
+    engine: ClassVar[str | None] = None  # "module:Class", where it brings its own method "auto"
 
     @classmethod
     @abstractmethod
-    def find(cls, table: Profiles, schema: Schema) -> Self | None:
-        """This structure, if the schema declares it or the table shows it."""
+    def find(cls, table: Profiles, schema: Schema) -> "Structure | None":
+        """This structure or a simpler kin, if the schema declares it or the table shows it."""
 
     @classmethod
     @abstractmethod
@@ -81,18 +90,38 @@ class Structure(ABC):
 
     def describe(self) -> list[str]:
         """Sentences that tell the user what was found."""
-        return [f"Rows with the same {self.group!r} belong to one patient."] if self.group else []
+        timed = f", and {self.time!r} gives their time" if self.time else ""
+        patients = f"Rows with the same {self.group!r} belong to one patient{timed}."
+        clusters = f"Rows with the same {self.cluster!r} form a cluster."
+        return [patients] * bool(self.group) + [clusters] * bool(self.cluster) + list(self.notes)
 
     @property
     def batch_key(self) -> str | None:
         """The column whose equal values must be filled in one batch."""
-        return self.group
+        return self.cluster or self.group
 
     def patients(self, table: Profiles, columns: Sequence[Column]) -> Ints:
         """Each row's patient, from 0: by the group, or else by an identifier that repeats."""
         identifiers = (column.name for column in columns if column.kind == "identifier")
-        key = self.group or patient_key(table, identifiers)
+        key = self.group or patient_key(table, filter(lambda n: n != self.cluster, identifiers))
         return number_patients(table, [key]) if key else np.arange(len(table.frame))
+
+    def clusters(self, table: Profiles) -> Ints | None:
+        """Each row's cluster, from 0."""
+        return None
+
+    def timeline(self, table: Profiles, columns: Sequence[Column]) -> Timeline | None:
+        """Each row's patient, time and scheduled visit."""
+        return None
+
+    def missed_visits(
+        self, table: Profiles, columns: Sequence[Column], codes: Floats
+    ) -> tuple[Ints, Ints]:
+        """For each visit that has no row: a row of its patient, and another patient's at it."""
+        raise ReknitError(
+            "Missed visits need a column that names the patient and one that names the visit. "
+            "Give them as `group` and `time`."
+        )
 
     def implied_entries(self, table: Profiles, entries: Entries) -> Entries:
         """The columns' schema entries, with what the structure implies for them."""

@@ -7,7 +7,9 @@ from typing import Any
 # By name, since each lives with its feature. A table has the first that finds itself in it.
 STRUCTURES = (
     "reknit.dental.structure:Mouths",
-    "reknit.table.grouped_rows:GroupedRows",
+    "reknit.series.structure:PatientsOverTime",
+    "reknit.series.grouped_rows:GroupedRows",
+    "reknit.series.clusters:Clusters",
     "reknit.table.structure:IndependentRows",
 )
 # The schema's sections that structures bring, each a dataclass of `schema_key` fields.

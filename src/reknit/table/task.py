@@ -33,6 +33,7 @@ class Task:
     seed: int
     device: str = "cpu"
     repeats: Repeats | None = None
+    clusters: Ints | None = None  # by fitted row: those with one number share a random intercept
 
 
 class Summary(NamedTuple):
@@ -62,3 +63,4 @@ class Draw:
     uniform: Floats  # one number in (0, 1) per cell, fixed by the cell's place in the whole table
     stage: Ints  # per column: one with a higher stage depends on lower ones, and is drawn later
     log_odds: Mapping[int, Floats] = field(default_factory=dict)  # by column, a shift per level
+    clusters: Ints | None = None  # by row, as in `Task`

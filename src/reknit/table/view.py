@@ -57,6 +57,12 @@ class View:
         plan.structure.add_context(plan.method_columns, self.placement, codes)
         return codes
 
+    @cached_property
+    def sharers(self) -> dict[int, Ints]:
+        """By column: a number for each row, where rows of one number hold one value."""
+        origins = self.plan.method_columns.origins
+        return {int(origins[place]): units for place, units in self.placement.shared.items()}
+
     def share(self, method_values: Floats) -> Floats:
         """In columns where several rows hold one value, give them all that of the first."""
         shared = method_values.copy() if self.placement.shared else method_values

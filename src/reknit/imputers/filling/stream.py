@@ -12,9 +12,9 @@ from reknit import progress
 from reknit.errors import ReknitError
 from reknit.files.formats import Batched
 from reknit.imputers.patient_rows import Spans, patient_cuts
-from reknit.imputers.row_sample import Sampler, join
+from reknit.imputers.row_sample import Sampler, join, sampling_key
 from reknit.table.column import UNKNOWN
-from reknit.table.plan import Plan, find_structure
+from reknit.table.plan import Plan
 from reknit.table.schema import Schema
 
 BATCH_CELLS = 1_500_000
@@ -44,7 +44,7 @@ class Stream:
         """Rows from the whole file, in its order, with whole patients and every label."""
         if not self.is_sampled:
             return self.first_rows
-        group = find_structure(self.first_rows, schema).batch_key
+        group = sampling_key(self.first_rows, schema)
         sampler = Sampler(self._sample_size, seed, group, schema)
         choice = sampler.choose(sampler.tally(*part) for part in self._parts("Surveying"))
         taken, spans = [], []
@@ -72,7 +72,8 @@ class Stream:
                 raise ReknitError(
                     f"Rows with the same {group!r} lie too far apart to be filled together: rows "
                     f"{start + 1:,} to {ends[-1]:,} cannot be parted. Sort the file by that "
-                    f"column or, if memory allows, pass --batch-rows {ends[-1] - start}."
+                    f"column or, if memory allows, pass --batch-rows {ends[-1] - start}. To fill "
+                    "each row alone, pass --group none --cluster none."
                 )
         return ends[1:]
 

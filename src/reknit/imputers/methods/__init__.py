@@ -2,6 +2,7 @@
 
 import copy
 from importlib import import_module
+from pkgutil import resolve_name
 
 from reknit.errors import ReknitError, nearest
 from reknit.imputers.methods.base import Method
@@ -14,6 +15,8 @@ METHODS = {
     "lstm-dae": "lstm_dae.LstmDae",
     "mean": "mean.Mean",
     "median": "median.Median",
+    "interpolate": "interpolate.Interpolate",
+    "carry-forward": "carry_forward.CarryForward",
     "knn": "knn.Knn",
     "linear": "linear.Linear",
     "tree": "tree.Tree",
@@ -23,8 +26,13 @@ METHODS = {
 }
 
 
-def make_method(method: str | Method) -> Method:
-    """An unfitted method, from its name or from an instance that carries settings."""
+def make_method(method: str | Method, engine: str | None = None) -> Method:
+    """An unfitted method, from its name or from an instance that carries settings.
+
+    `engine` is a Structure's own "auto".
+    """
+    if engine and method == "auto":
+        return resolve_name(engine)()
     if isinstance(method, Method):
         return copy.deepcopy(method)
     if not isinstance(method, str) or method not in METHODS:

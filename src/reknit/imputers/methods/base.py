@@ -4,9 +4,10 @@ A method sees codes (see `table/column.py`) with NaN for gaps, and returns an ar
 shape. Only its entries at the gaps are read, so no method can change an observed cell.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError
 from reknit.settings import check_imputations
 from reknit.table.task import Draw, HeldOut, Summary, Task
+from reknit.table.timeline import Timeline
 
 if TYPE_CHECKING:  # reports on a table alone do not wait for PyTorch
     from reknit.engine.training import History
@@ -29,6 +31,18 @@ class Method(ABC):
     task: Task
     history: "History | None" = None  # for methods that train a network
     held_out: Sequence[HeldOut] | None = None  # per column, where fitting measures itself
+    reads_time: ClassVar[bool] = False
+    timeline: Timeline | None = None  # of the rows in hand, for a method that reads time
+    # Whether `draw` takes all rows of a patient or cluster at once, and makes them cohere itself.
+    draws_together: bool = False
+
+    def along(self, timeline: Timeline | None) -> Self:
+        """The same fit, for rows that lie on this timeline."""
+        if not self.reads_time:
+            return self
+        placed = copy.copy(self)
+        placed.timeline = timeline
+        return placed
 
     @abstractmethod
     def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats, Mask
+from reknit.arrays import Floats, Ints, Mask
+from reknit.series.clusters import Clusters
 from reknit.table.column import Column
 from reknit.table.patients import mark_per_patient, mean_of_other_rows
 from reknit.table.profile import Profiles
-from reknit.table.schema import Schema
 from reknit.table.structure import DrawCells, Entries, MethodColumns, Placement, Structure
 
 MOST_CONTEXT_COLUMNS = 100
@@ -19,46 +19,46 @@ TURNS = 4  # a patient's further rows share the last turn
 
 
 @dataclass(frozen=True)
-class GroupedRows(Structure):
-    @classmethod
-    def find(cls, table: Profiles, schema: Schema) -> Self | None:
-        return cls(schema.group) if schema.group else None
-
+class GroupedRows(Clusters):
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> Self | None:
-        return cls(state["group"]) if state["group"] else None
+        return cls(**cls._restored(state)) if state["group"] else None
 
     def settled(
         self, table: Profiles, columns: Sequence[Column], codes: Floats, entries: Entries
     ) -> tuple[Structure, Sequence[Column]]:
-        return self, mark_per_patient(columns, codes, self.patients(table, columns))
+        columns = mark_per_patient(columns, codes, self.patients(table, columns))
+        return super().settled(table, columns, codes, entries)
 
-    def method_columns(self, columns: Sequence[Column]) -> MethodColumns:
-        plain, origins, _ = super().method_columns(columns)
-        context = [
-            Column(f"other rows' {plain[place].name}", "continuous", role="context")
-            for place in _averaged(plain)
-        ]
-        return MethodColumns(plain + context, np.r_[origins, np.full(len(context), -1)])
+    def _own_context(self, plain: Sequence[Column]) -> list[str]:
+        return [f"other rows' {plain[place].name}" for place in _averaged(plain)]
 
     def place(self, table: Profiles, columns: Sequence[Column], codes: Floats) -> Placement:
-        patients = self.patients(table, columns)
+        placement = super().place(table, columns, codes)
+        assert placement.patients is not None
         modelled = (column for column in columns if column.modelled)
-        shared = {place: patients for place, column in enumerate(modelled) if column.per_patient}
-        return replace(super().place(table, columns, codes), patients=patients, shared=shared)
+        shared = {p: placement.patients for p, column in enumerate(modelled) if column.per_patient}
+        shared |= placement.shared
+        return replace(placement, shared=shared, intercepts=placement.patients)
 
     def add_context(self, seen: MethodColumns, placement: Placement, codes: Floats) -> None:
-        assert placement.patients is not None
         contexts = np.flatnonzero(seen.origins < 0)
-        for context, place in zip(contexts, _averaged(seen.columns), strict=True):
-            codes[:, context] = mean_of_other_rows(codes[:, place], placement.patients)
+        for context, place in zip(contexts, _averaged(seen.columns), strict=False):
+            codes[:, context] = self._others(codes[:, place], placement)
+        super().add_context(seen, placement, codes)
+
+    def _others(self, values: Floats, placement: Placement) -> Floats:
+        assert placement.patients is not None
+        return mean_of_other_rows(values, placement.patients)
 
     def draw(
         self, seen: MethodColumns, placement: Placement, codes: Floats, cells: Mask, draw: DrawCells
     ) -> Floats:
         """A patient's later rows are drawn given the earlier ones."""
         assert placement.patients is not None
-        turns = pd.Series(cells.any(1)).groupby(placement.patients).cumsum().to_numpy()
+        order = placement.timeline.order if placement.timeline else np.arange(len(codes))
+        turns: Ints = np.empty_like(order)
+        turns[order] = pd.Series(cells[order].any(1)).groupby(placement.patients[order]).cumsum()
         for turn in range(1, TURNS + 1):
             codes = draw(codes, cells & (turns.clip(max=TURNS) == turn)[:, None])
             self.add_context(seen, placement, codes)

@@ -1,0 +1,1 @@
+"""Patients over time and within centres: their Structures, and the default engine for series."""

@@ -1,0 +1,178 @@
+"""The Structure of patients who share a hospital, a school or a practice."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Ints
+from reknit.table import spelling
+from reknit.table.column import Column
+from reknit.table.identifiers import names_a_person
+from reknit.table.patients import first_rows, is_per_patient, number_patients
+from reknit.table.profile import Profiles
+from reknit.table.schema import Schema
+from reknit.table.structure import Entries, MethodColumns, Placement, Structure
+
+MOST_MEANS = 100
+MOST_SHARES = 8  # of one column's labels
+FEWEST_REMEMBERED = 5  # patients behind a mean that goes into the model file
+# In a cluster this large, the mean of the others would give away the one left out.
+LARGE = 30
+
+
+class _Mean(NamedTuple):
+    name: str
+    level: int | None  # the label whose share is taken
+
+
+@dataclass(frozen=True)
+class Clusters(Structure):
+    """A row sees its cluster's means, and its draws share the cluster's random intercept."""
+
+    past_only: bool = False
+    # By cluster of the fit: its means, and the number of patients behind each.
+    remembered: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
+
+    @classmethod
+    def find(cls, table: Profiles, schema: Schema) -> Structure | None:
+        return None  # `PatientsOverTime.find` decides between the three
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> Self | None:
+        return cls(**cls._restored(state)) if state.get("cluster") else None
+
+    @staticmethod
+    def _restored(state: Mapping[str, Any]) -> dict[str, Any]:
+        keys = "group", "time", "cluster", "past_only", "remembered"
+        return {key: state[key] for key in keys if key in state}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {
+            "time": self.time,
+            "cluster": self.cluster,
+            "past_only": self.past_only,
+            "remembered": self.remembered,
+        }
+
+    def implied_entries(self, table: Profiles, entries: Entries) -> Entries:
+        keys = filter(None, (self.group, self.cluster))
+        return {**entries, **{k: replace(entries[k], kind="identifier", levels=None) for k in keys}}
+
+    def settled(
+        self, table: Profiles, columns: Sequence[Column], codes: Floats, entries: Entries
+    ) -> tuple[Structure, Sequence[Column]]:
+        if (clusters := self.clusters(table)) is None:
+            return self, columns
+        patients = self.patients(table, columns)
+        # One row for each patient, since a patient's own rows agree anyway.
+        once = pd.DataFrame(codes).groupby(patients).first().to_numpy()
+        columns = [
+            replace(column, per_cluster=True, reason=f"{column.reason}; one value per cluster")
+            if column.modelled
+            and (column.per_patient or not self.group)
+            and is_per_patient(own, clusters[first_rows(patients)])
+            else column
+            for column, own in zip(columns, once.T, strict=True)
+        ]
+        if names_a_person(self.cluster or ""):
+            return self, columns
+        totals = [_totals(own, patients, clusters)[1] for own in _averaged(columns, codes)]
+        total, count = np.reshape(totals, (-1, 2, clusters.max() + 1)).transpose(1, 2, 0)
+        count = count * (count >= FEWEST_REMEMBERED)
+        means = np.divide(total, count, out=np.zeros_like(total), where=count > 0)
+        remembered = {
+            key: [own.tolist(), n.tolist()]
+            for key, own, n in zip(self._keys(table, clusters), means, count, strict=True)
+            if n.any()
+        }
+        return replace(self, remembered=remembered), columns
+
+    def method_columns(self, columns: Sequence[Column]) -> MethodColumns:
+        plain, origins, _ = super().method_columns(columns)
+        names = self._own_context(plain) + [
+            f"cluster's {name}{'' if level is None else f' {level}'}"
+            for name, level in (_means(plain) if self.cluster else ())
+        ]
+        context = [Column(name, "continuous", role="context") for name in names]
+        return MethodColumns(plain + context, np.r_[origins, np.full(len(context), -1)])
+
+    def _own_context(self, plain: Sequence[Column]) -> list[str]:
+        return []
+
+    def place(self, table: Profiles, columns: Sequence[Column], codes: Floats) -> Placement:
+        placement = replace(
+            super().place(table, columns, codes), patients=self.patients(table, columns)
+        )
+        if (clusters := self.clusters(table)) is None:
+            return placement
+        plain = [column for column in columns if column.modelled]
+        shared = {place: clusters for place, column in enumerate(plain) if column.per_cluster}
+        unseen = np.zeros((2, len(_means(plain))))
+        known = [self.remembered.get(key, unseen) for key in self._keys(table, clusters)]
+        context = np.array(known, dtype=float).reshape(len(known), *unseen.shape)
+        return replace(
+            placement, clusters=clusters, intercepts=clusters, shared=shared, context=context
+        )
+
+    def add_context(self, seen: MethodColumns, placement: Placement, codes: Floats) -> None:
+        """The means of the cluster's other patients: here, or at the fit if that had more."""
+        patients, clusters, remembered = placement.patients, placement.clusters, placement.context
+        if patients is None or clusters is None or remembered is None:
+            return
+        first = codes.shape[1] - remembered.shape[2]
+        for place, values in enumerate(_averaged(seen.columns, codes)):
+            own, whole = _totals(values, patients, clusters)
+            mean, n_fitted = remembered[clusters, :, place].T
+            here = (whole[1, clusters] >= n_fitted) & (not self.past_only)
+            total, count = whole[:, clusters] - own[:, patients] * (whole[1, clusters] < LARGE)
+            total, count = np.where(here, [total, count], [mean, n_fitted > 0])
+            codes[:, first + place] = np.where(count > 0, total / np.maximum(count, 1), np.nan)
+
+    def _keys(self, table: Profiles, clusters: Ints) -> list[str]:
+        cells = table.frame[self.cluster].iloc[first_rows(clusters)]
+        return [spelling.exact_key(cell) for cell in cells]
+
+    def clusters(self, table: Profiles) -> Ints | None:
+        if not self.cluster:
+            return None
+        clusters = number_patients(table, [self.cluster])
+        if not self.group:
+            return clusters
+        # A patient belongs to the first cluster that their rows name.
+        key, patients = table[self.cluster], number_patients(table, [self.group])
+        order = np.argsort(key.spread(key.is_gap, True), kind="stable")
+        return pd.factorize(clusters[order[first_rows(patients[order])]][patients])[0]
+
+
+def _means(columns: Sequence[Column]) -> list[_Mean]:
+    return [
+        _Mean(column.name, level)
+        for column in columns
+        if column.modelled and column.role != "context" and not column.per_cluster
+        for level in (
+            range(len(column.levels))[:MOST_SHARES] if column.kind == "nominal" else [None]
+        )
+    ][:MOST_MEANS]
+
+
+def _averaged(columns: Sequence[Column], codes: Floats) -> list[Floats]:
+    """The values behind each of `_means`."""
+    by_name = {column.name: own for column, own in zip(columns, codes.T, strict=True)}
+    return [
+        np.where(
+            np.isfinite(by_name[name]),
+            by_name[name] if level is None else by_name[name] == level,
+            np.nan,
+        )
+        for name, level in _means(columns)
+    ]
+
+
+def _totals(values: Floats, patients: Ints, clusters: Ints) -> tuple[Floats, Floats]:
+    """Each patient's mean and whether they have one, and the sums of those by cluster."""
+    count = np.bincount(patients, np.isfinite(values))
+    own = np.array([np.bincount(patients, np.nan_to_num(values)) / np.maximum(count, 1), count > 0])
+    return own, np.array([np.bincount(clusters[first_rows(patients)], part) for part in own])
