@@ -224,8 +224,11 @@ def test_rows_of_one_patient_do_not_count_as_more_patients(stack, family):
 def test_a_group_matters_only_where_rows_share_it(stack):
     cox = "Surv(months, died) ~ age"
     assert estimates(stack, cox, group=".id") == estimates(stack, cox)
+    twice = pool_regression(pd.concat([stack] * 2), cox, group=".id")
+    pd.testing.assert_frame_equal(twice.table, pool_regression(stack, cox).table)
+    assert "each patient counts once" in twice.notes[0]
     with pytest.raises(ReknitError, match="one row for each patient"):
-        pool_regression(pd.concat([stack] * 2), cox, group=".id")
+        pool_regression(pd.concat([stack, stack.assign(months=99)]), cox, group=".id")
 
 
 def test_overdispersed_counts_are_pointed_out(stack):
@@ -284,7 +287,7 @@ def test_strong_effects_and_odd_units_are_not_taken_for_separation():
         ("sbp ~ C(.id)", None, "cannot fit"),
         ("sbp ~ " + " * ".join(f"I(age**{n})" for n in range(40)), None, "limit"),
         ("sbp ~ age", "gamma", "Unknown family"),
-        ("ward ~ age", None, "two values"),
+        ("ward ~ age", "logistic", "two values"),
         ("smoker ~ age", "linear", "holds labels"),
         ("years ~ age", "poisson", "needs counts"),
         ("months ~ age", "cox", "Surv"),

@@ -1,82 +1,125 @@
-"""A formula as arrays for each imputation, with the same coefficients in all of them."""
+"""One imputation as the arrays that a regression is fitted to."""
 
-import ast
-import math
+from itertools import pairwise
+from typing import NamedTuple
 
-import formulaic
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Factor as Lookup
-from formulaic.parser.types import Term
 
-from reknit.analysis.formula import MAX_COEFFICIENTS, parse, too_large
-from reknit.analysis.outcomes import read_outcome
-from reknit.analysis.variables import Factor, Variables
-from reknit.arrays import Ints
+from reknit.analysis.design import StudyDesign
+from reknit.analysis.survey import Survey
+from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError
+from reknit.table.formulas import AnalysisModel, Term
+from reknit.table.patients import first_rows
 
 INTERCEPT = "Intercept"
+MOST_SLIPS = 0.05  # the share of patients whose rows may disagree on a time of follow-up
 
 
-class Matrices:
-    """`rows` holds the outcome, event, offset, stratum and group of each row that can be used."""
+class Rows(NamedTuple):
+    """The rows that are analysed."""
 
-    def __init__(
-        self, formula: str, variables: Variables, family: str | None, group: str | None
-    ) -> None:
-        (left, terms), show = parse(formula, variables.spelling), variables.spelling.show
-        self.family, self.meaning, response = read_outcome(left, variables, family)
-        rows = pd.DataFrame(response).assign(offset=0.0, stratum=0)
-        factors: dict[str, Factor] = {}
-        # A baseline hazard does the work of an intercept, so labels are coded as if there were one.
-        self._terms = [Term([Lookup("1", eval_method="literal")])] * (
-            () in terms or self.family == "cox"
+    outcome: Floats  # a column for each of the model's outcome terms
+    predictors: Floats
+    offset: Floats
+    strata: Ints
+    random: Floats  # the columns that have random effects
+    sample: Survey  # the rows' weights, and the units that are independent of each other
+    robust: bool  # whether errors come from the spread between those units
+    surveyed: bool
+    one_per_patient: bool  # whether a patient's further rows were set aside
+    n_incomplete: int
+
+
+def coefficient_names(model: AnalysisModel) -> list[str]:
+    names = [INTERCEPT] * _has_constant(model) + [n for term in model.terms for n in term.names]
+    if model.family == "multinomial":
+        return [f"{level}: {name}" for level in model.classes[1:] for name in names]
+    return names + [f"{lower}|{upper}" for lower, upper in pairwise(model.classes)]
+
+
+def coefficients_by_term(model: AnalysisModel) -> dict[str, list[str]]:
+    classes = model.classes[1:] if model.family == "multinomial" else ()
+    prefixes = [f"{level}: " for level in classes] or [""]
+    return {t.name: [prefix + name for prefix in prefixes for name in t.names] for t in model.terms}
+
+
+def _has_constant(model: AnalysisModel) -> bool:
+    return model.intercept and model.family not in ("cox", "ordinal")
+
+
+def complete_rows(model: AnalysisModel, codes: Floats) -> Mask:
+    """The rows that have every value that the model needs."""
+    complete = np.ones(len(codes), dtype=bool)
+    for term in model.every_term:
+        empty = np.isnan(term.on(codes)).any(1)
+        if (empty & ~np.isnan(codes[:, list(term.reads)]).any(1)).any():
+            raise ReknitError(
+                f"{term.name!r} has no value in some rows, as with the log of zero. Transform the "
+                "column another way, or give it a `min` in a schema and impute again."
+            )
+        complete &= ~empty
+    return complete
+
+
+def select_rows(
+    model: AnalysisModel, codes: Floats, frame: pd.DataFrame, design: StudyDesign
+) -> Rows:
+    model, patients = model.recentred(codes), design.patients(frame)
+    sample, complete = design.sample(frame), complete_rows(model, codes)
+    n_incomplete = int((~complete & (sample.weights > 0)).sum())
+    order = design.in_time_order(frame)
+    kept = order[(complete & (sample.weights > 0))[order]]
+    if not len(kept):
+        raise ReknitError("no row has every value that the model needs. Use fewer columns.")
+
+    def matrix(terms: list[Term], constant: bool = False) -> Floats:
+        return np.hstack(
+            [np.ones((len(codes), int(constant))), *(term.on(codes) for term in terms)]
         )
-        for term in filter(None, terms):
-            match term:
-                case [ast.Call(ast.Name("offset"), [inner], [])]:
-                    rows["offset"] += variables.numbers(inner)
-                case [ast.Call(ast.Name("strata"), [_, *_] as parts, [])]:
-                    if self.family != "cox":
-                        raise ReknitError("strata() is for Cox regression. Here, use C() instead.")
-                    keys = [rows["stratum"], *map(variables.labels, parts)]
-                    rows["stratum"] = rows.groupby(keys, observed=True).ngroup()
-                case _:
-                    factors |= {show(node): variables.predictor(node) for node in term}
-                    self._terms.append(
-                        Term(Lookup(show(node), eval_method="lookup") for node in term)
-                    )
-        if show(left) in factors:
-            raise ReknitError(f"{show(left)!r} is on both sides of the formula. Remove one.")
-        if len(self._terms) <= (self.family == "cox"):
-            raise ReknitError("The formula has no term to estimate. Add one after the ~.")
-        if group is not None:
-            rows["group"] = pd.factorize(variables.frame[variables.spelling.check(group)])[0]
-            if (rows["group"] < 0).any():
-                raise ReknitError(f"The group column {group!r} has gaps. Give every row its group.")
-        self.complete = ~np.column_stack([*map(pd.isna, (rows, *factors.values()))]).any(1)
-        if not self.complete.any():
-            raise ReknitError("No row has every value that the model needs. Use fewer columns.")
-        self.rows, self._factors, self.references = rows, factors, {}
-        widths = {name: factor[:1].size for name, factor in factors.items()}
-        for name, factor in factors.items():
-            if isinstance(factor, pd.Categorical):
-                levels = factor[self.complete].remove_unused_categories().categories
-                if len(levels) < 2:
-                    raise ReknitError(f"{name!r} has one level in the rows analysed. Remove it.")
-                factors[name], widths[name] = factor.set_categories(levels), len(levels)
-                self.references[name] = levels[0]
-        sizes = (math.prod(widths.get(f.expr, 1) for f in term.factors) for term in self._terms)
-        if sum(sizes) > MAX_COEFFICIENTS:
-            raise too_large()
 
-    def of(self, rows: Ints) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """One imputation's part of `rows`, and its predictors."""
-        rows = rows[self.complete[rows]]
-        factors = {name: factor[rows] for name, factor in self._factors.items()}
-        matrix = formulaic.Formula(self._terms, _ordering="none").get_model_matrix(
-            pd.DataFrame(index=range(len(rows))),
-            {name: pd.Series(f) if f.ndim == 1 else f for name, f in factors.items()},
+    outcome, predictors = matrix(list(model.outcome)), matrix(model.terms, _has_constant(model))
+    offset = matrix([model.offset] if model.offset else []).sum(1)
+    if outcome.shape[1] == 3 and (outcome[kept, 0] >= outcome[kept, 1]).any():
+        raise ReknitError("a row of Surv(start, stop, event) does not stop after its start.")
+    n_patients, once = len(np.unique(patients[kept])), False
+    if n_patients < len(kept) and not model.random:
+        if model.family == "cox" and outcome.shape[1] == 2:
+            _check_one_time(outcome[kept, 0], patients[kept])
+            outcome[:, 1] = pd.Series(outcome[:, 1]).groupby(patients).transform("max")
+            once = True
+        else:
+            values = np.column_stack([patients, outcome, predictors, offset])[kept]
+            once = len(pd.DataFrame(values).drop_duplicates()) == n_patients
+    repeated = n_patients < len(kept)
+    if once:
+        kept = kept[first_rows(patients[kept])]
+    if model.family == "cox":  # intervals of one patient are no further evidence, but events are
+        repeated = np.bincount(patients[kept], outcome[kept, -1]).max() > 1
+    sample = sample.rows(kept)
+    if not design.survey:
+        sample = Survey.simple(pd.factorize(sample.units)[0])
+    random = [matrix(effects.slopes, effects.intercept) for effects in model.random]
+    return Rows(
+        outcome[kept],
+        predictors[kept],
+        offset[kept],
+        np.unique(matrix(model.strata, True)[kept], axis=0, return_inverse=True)[1].ravel(),
+        np.hstack([np.empty((len(codes), 0)), *random])[kept],
+        sample,
+        bool(design.survey or design.cluster or repeated) and not model.random,
+        bool(design.survey),
+        once,
+        n_incomplete,
+    )
+
+
+def _check_one_time(times: Floats, patients: Ints) -> None:
+    own = pd.Series(times).groupby(patients)
+    if (own.nunique()[own.size() > 1] > 1).mean() > MOST_SLIPS:
+        raise ReknitError(
+            "a patient's rows have different times, and Surv(time, event) takes one row for each "
+            "patient. For periods of follow-up, write Surv(start, stop, event). For parts of a "
+            "patient, such as eyes, give the patient's column as the cluster and not as the group."
         )
-        predictors = pd.DataFrame(matrix.iloc[:, int(self.family == "cox") :], dtype=float)
-        return self.rows.iloc[rows].reset_index(drop=True), predictors

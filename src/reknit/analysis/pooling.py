@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError, listing
 from reknit.settings import check_level
 
@@ -48,15 +49,14 @@ def pool(
     listed = _by_imputation(estimates)
     if len(listed) < 2:
         raise ReknitError(ONE_TABLE)
+    own: list[Any] = []
     if variances is None:
-        results = map(_read_result, listed)
-        listed, variances, degrees = map(list, zip(*results, strict=True))
-        df_complete = min(degrees) if df_complete is None else df_complete
-    df_complete = np.inf if df_complete is None else df_complete
-    if not isinstance(df_complete, Real) or not df_complete > 0:
+        listed, variances, own = map(list, zip(*map(_read_result, listed), strict=True))
+    if df_complete is not None and not (isinstance(df_complete, Real) and df_complete > 0):
         raise ReknitError("df_complete must be a positive number, such as rows less coefficients.")
     points, spreads = _aligned(listed, _by_imputation(variances))
-    return _rubin(points, spreads, float(df_complete), level)
+    degrees = df_complete or (pd.DataFrame(own).min()[points.columns] if own else np.inf)
+    return rubin(points, spreads.mean().to_numpy(), np.asarray(degrees, dtype=float), level)
 
 
 def _by_imputation(values: Any) -> list[Any]:
@@ -65,7 +65,8 @@ def _by_imputation(values: Any) -> list[Any]:
     return list(values) if isinstance(values, Iterable) else [values]
 
 
-def _read_result(result: Any) -> tuple["pd.Series[float]", "pd.Series[float]", float]:
+def _read_result(result: Any) -> tuple["pd.Series[float]", ...]:
+    """Each term's estimate, variance and degrees of freedom."""
     if not (hasattr(result, "params") and hasattr(result, "bse")):
         raise ReknitError(
             f"Expected fitted statsmodels results, but got {type(result).__name__}. Give estimates "
@@ -77,23 +78,43 @@ def _read_result(result: Any) -> tuple["pd.Series[float]", "pd.Series[float]", f
             "A model did not converge, so it cannot be pooled. Simplify it and refit."
         )
     points, errors, model = result.params, result.bse, getattr(result, "model", None)
+    if hasattr(result, "fe_params"):  # a mixed model's other parameters are on an internal scale
+        points, errors = result.fe_params, result.bse_fe
     if np.ndim(points) == 2:  # a multinomial model has a column for each outcome
         points, errors = pd.DataFrame(points).unstack(), pd.DataFrame(errors).unstack()
     elif not isinstance(points, pd.Series):
         names = getattr(model, "exog_names", None) or []
         points = pd.Series(points, index=names if len(names) == len(points) else None)
     variances = pd.Series(np.square(np.asarray(errors)), index=points.index)
-    return points, variances, complete_df(result)
+    return points, variances, pd.Series(_complete_df(result), points.index)
 
 
-def complete_df(result: Any) -> float:
+def _complete_df(result: Any) -> float | Floats:
     """A statsmodels result's degrees of freedom. Events or clusters count where rows do not."""
     model: Any = getattr(result, "model", None)
     if hasattr(model, "status"):
         return max(float(np.sum(model.status)) - len(result.params), 1)
+    if hasattr(result, "fe_params"):
+        random = np.empty((len(model.exog), 0)) if model.exog_re is None else model.exog_re
+        return between_within_df(model.exog, random, pd.factorize(model.groups)[0])
     if hasattr(model, "num_group"):
         return max(model.num_group - 1.0, 1)
     return float(getattr(result, "df_resid_inference", getattr(result, "df_resid", np.inf)))
+
+
+def between_within_df(fixed: Floats, random: Floats, groups: Ints) -> Floats:
+    """For each fixed effect of a mixed model, as many as there are groups to tell of it, or rows.
+
+    Only whole groups tell of a column that their own random effects could mimic.
+    """
+    n_groups, unexplained = groups.max() + 1, np.zeros(fixed.shape[1])
+    for rows in pd.Series(groups).groupby(groups).indices.values():
+        own = np.column_stack([np.ones(len(rows)), random[rows]])
+        unexplained += np.square(fixed[rows] - own @ np.linalg.lstsq(own, fixed[rows])[0]).sum(0)
+    between = unexplained <= 1e-16 * np.square(fixed).sum(0)
+    constant = (pd.DataFrame(fixed).groupby(groups).nunique() == 1).all().sum()
+    within = len(fixed) - n_groups * max(random.shape[1], 1) - (~between).sum()
+    return np.where(between, n_groups - constant, within).clip(1).astype(float)
 
 
 def _as_terms(value: Any, names: "pd.Index[Any] | None" = None) -> "pd.Series[float]":
@@ -130,11 +151,9 @@ def _aligned(estimates: list[Any], variances: list[Any]) -> tuple[pd.DataFrame, 
     return point, spread
 
 
-def _rubin(
-    points: pd.DataFrame, variances: pd.DataFrame, df_complete: float, level: float
-) -> pd.DataFrame:
+def rubin(points: pd.DataFrame, within: Floats, df_complete: Floats, level: float) -> pd.DataFrame:
+    """`points` has a row for each imputation, and `within` each term's mean variance."""
     m, estimate = len(points), points.mean().to_numpy()
-    within = variances.mean().to_numpy()
     between = (1 + 1 / m) * (points - points.iloc[0]).var(ddof=1).to_numpy()
     error = np.sqrt(within + between)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -158,3 +177,25 @@ def _rubin(
         "m_needed": np.where(between > 0, np.ceil(100 * fmi), 0).clip(2).astype(int),
     }
     return pd.DataFrame(pooled, index=points.columns.to_flat_index().rename("term"))
+
+
+def joint_test(points: Floats, within: Floats, df_complete: float) -> "pd.Series[float]":
+    """D1 of Li, Raghunathan and Rubin (1991), with the small-sample df of Reiter (2007)."""
+    (m, k), errors = points.shape, np.sqrt(np.diag(within))
+    points, within = points / errors, within / np.outer(errors, errors)
+    if np.linalg.matrix_rank(within) < k:  # robust errors from fewer units than coefficients
+        return pd.Series({"statistic": np.nan, "df1": k, "df2": np.nan, "p": np.nan, "riv": np.nan})
+    estimate, precision, t = points.mean(0), np.linalg.inv(within), k * (m - 1)
+    riv = (1 + 1 / m) * np.trace(np.atleast_2d(np.cov((points - points[0]).T)) @ precision) / k
+    statistic = estimate @ precision @ estimate / (k * (1 + riv))
+    limit = df_complete * (1 - 2 / (df_complete + 3))
+    a = riv * t / max(t - 2, 1)
+    c1, c2 = limit - 2 * (1 + a), limit - 4 * (1 + a)
+    if t > 4 and c2 > 0:
+        bend = c1 / ((1 + a) ** 2 * c2) + 8 * c1 / ((1 + a) * c2**2) + 4 / ((1 + a) * c2)
+        bend += 4 / (c2 * c1) + 16 * c1 / c2**3 + 8 / c2**2
+        df = 4 + 1 / (1 / c2 + a**2 * bend / (t - 4))
+    else:  # too few imputations or rows for that expansion: combine as Barnard and Rubin do
+        df = 1 / (2 * (riv / (1 + riv)) ** 2 / (t * (1 + 1 / k)) + (1 + riv) / limit)
+    p = stats.f.sf(statistic, k, df)
+    return pd.Series({"statistic": statistic, "df1": k, "df2": df, "p": p, "riv": riv})

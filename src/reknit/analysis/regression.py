@@ -1,59 +1,39 @@
 """Fit one regression to every imputation, and pool it."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from reknit import progress
+from reknit.analysis.design import StudyDesign
 from reknit.analysis.fitting import Fit, fit
-from reknit.analysis.matrices import Matrices
-from reknit.analysis.outcomes import RATIOS
-from reknit.analysis.pooling import ONE_TABLE, pool
+from reknit.analysis.matrices import (
+    Rows,
+    coefficient_names,
+    coefficients_by_term,
+    complete_rows,
+    select_rows,
+)
+from reknit.analysis.pooling import ONE_TABLE, rubin
+from reknit.analysis.results import RATIOS, PooledRegression, with_ratios
 from reknit.analysis.stacks import Stack, read_stack
-from reknit.analysis.variables import Variables
+from reknit.analysis.variables import Variables, refuse_guesses
+from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError, listing
 from reknit.settings import check_level
+from reknit.table.column import Column
+from reknit.table.formulas import AnalysisModel, parse, read_model
+from reknit.table.formulas.syntax import MAX_COEFFICIENTS, too_large
 from reknit.table.frames import Table
-from reknit.table.identifiers import names_a_key
-from reknit.table.schema import SchemaLike, as_schema
+from reknit.table.plan import Plan
+from reknit.table.schema import SchemaLike
 
 OVERDISPERSED = 1.5
 FEWEST_TELLING_FILLS = 10  # fewer could be drawn alike by chance
-
-
-@dataclass(frozen=True)
-class PooledRegression:
-    """A pooled table, and what a reader needs to know about it.
-
-    Attributes
-    ----------
-    table
-        As from `reknit.pool`. Families other than linear add their ratio, as in `odds_ratio`,
-        `odds_ratio_low` and `odds_ratio_high`.
-    outcome
-        What was modelled, such as "smoker = yes".
-    rows
-        The fewest and the most rows analysed in one imputation.
-    references
-        For each label, the level that the others are compared with.
-    notes
-        Sentences on rows left out, too few imputations, and intervals that may be too narrow.
-    """
-
-    table: pd.DataFrame
-    family: str
-    outcome: str
-    m: int
-    rows: tuple[int, int]
-    references: dict[str, str]
-    notes: tuple[str, ...]
-
-    @property
-    def ratio(self) -> str | None:
-        return RATIOS[self.family]
 
 
 def pool_regression(
@@ -72,94 +52,181 @@ def pool_regression(
     tables
         The result of `Imputer.sample`, or one stacked table.
     formula
-        Such as "sbp ~ age + C(stage)". docs/inference.md lists the forms. None can run code.
+        Such as "sbp ~ age + C(stage)". docs/formulas.md lists the forms. None can run code.
     family
-        "linear", "logistic", "poisson", "quasipoisson" or "cox". By default the outcome decides.
+        "linear", "logistic", "poisson", "quasipoisson", "cox", "ordinal" or "multinomial". By
+        default the outcome decides.
     group
         The column that names the patient, where a patient has several rows. Standard errors are
-        then robust to that clustering. By default, the schema's group.
+        then robust to that clustering. By default, the group that the tables were imputed with.
     schema
-        Column kinds, the order of levels, and codes that mean missing or "does not apply".
+        It adds to the one that the tables were imputed with, which they carry.
     """
     check_level(level)
-    stack, declared = read_stack(tables), as_schema(schema)
-    variables, group = Variables(stack.frame, declared), group or declared.group
-    matrices = Matrices(formula, variables, family, group)
-    if _are_copies(stack, variables):
-        raise ReknitError(f"The stack's blocks are copies of one table. {ONE_TABLE}")
-    fits = []
-    with progress.task("Fitting", len(stack.blocks)) as advance:
-        for number, rows in enumerate(stack.blocks, 1):
-            try:
-                fits.append(fit(matrices.family, *matrices.of(rows)))
-            except ReknitError as error:
-                raise ReknitError(f"In imputation {number}, {error}") from None
-            advance(1)
-    estimates, variances, degrees, _ = zip(*fits, strict=True)
-    table = pool(estimates, variances, min(degrees), level=level)
-    if ratio := RATIOS[matrices.family]:
-        with np.errstate(over="ignore"):
-            ends = np.exp(table[["estimate", "low", "high"]].to_numpy())
-        table[[ratio, f"{ratio}_low", f"{ratio}_high"]] = ends
-    counts = [int(matrices.complete[rows].sum()) for rows in stack.blocks]
-    notes = [
-        *_rows_left_out(stack, variables, counts),
-        *_cautions(table, fits, group),
-        *([] if group else _ungrouped(stack, variables)),
-    ]
-    described = matrices.family, matrices.meaning, len(fits), (min(counts), max(counts))
-    return PooledRegression(table, *described, matrices.references, tuple(notes))
+    return Regression(read_stack(tables, schema, group), formula, family).pooled(level)
 
 
-def _are_copies(stack: Stack, variables: Variables) -> bool:
-    first, *others = (stack.frame.iloc[rows].reset_index(drop=True) for rows in stack.blocks)
-    if stack.original is None or not all(map(first.equals, others)):
-        return False
-    used = [column for column, _ in variables.used.values()]
-    gaps = [sum(np.isnan(c.encode(t[c.name])).sum() for c in used) for t in (stack.original, first)]
-    return bool(gaps[0] - gaps[1] >= FEWEST_TELLING_FILLS)
+class Regression:
+    """A formula set up on a stack, with the same coefficients in every imputation."""
+
+    def __init__(self, stack: Stack, formula: str, family: str | None) -> None:
+        self.stack, parsed = stack, parse(formula, stack.tables[0].columns)
+        self.variables = variables = Variables(stack, parsed.columns)
+        if empty := variables.with_gaps():
+            asked = {n: replace(e, fill_anyway=False) for n, e in stack.schema.columns.items()}
+            refuse_guesses(Plan.infer(stack.first, stack.schema.changed(columns=asked)), empty)
+        if self._are_copies():
+            raise ReknitError(f"The stack's blocks are copies of one table. {ONE_TABLE}")
+        keys = {group for group, _ in parsed.random} - set(parsed.columns)
+        columns = [*variables.columns, *(Column(key, "identifier") for key in keys)]
+
+        def read(codes: list[Floats]) -> AnalysisModel:
+            labels = variables.value_labels
+            return read_model(formula, columns, np.vstack(codes), labels, family=family, exact=True)
+
+        self.model, self.design = read(variables.codes), StudyDesign.find(stack.first, stack.schema)
+        if empty or self.design.survey:  # levels and knots come from the rows that are analysed
+            kept = [
+                codes[
+                    complete_rows(self.model.recentred(codes), codes) & self.design.in_sample(table)
+                ]
+                for codes, table in zip(variables.codes, stack.tables, strict=True)
+            ]
+            if not any(map(len, kept)):
+                raise ReknitError("No row has every value that the model needs. Use fewer columns.")
+            self.model = read(kept)
+        self._notes = list(self._settle())
+
+    def _are_copies(self) -> bool:
+        first, *others = self.stack.tables
+        if not all(map(first.equals, others)):
+            return False
+        before, after = (
+            np.isnan(self.variables.encode(t)).sum() for t in (self.stack.first, first)
+        )
+        return bool(before - after >= FEWEST_TELLING_FILLS)
+
+    def _settle(self) -> Iterator[str]:
+        """Refuse what cannot be fitted, and say where the design yields to the model."""
+        model, design, size = self.model, self.design, len(coefficient_names(self.model))
+        if size > MAX_COEFFICIENTS:
+            raise too_large()
+        if not size:
+            raise ReknitError("The formula has no term to estimate. Add one after the ~.")
+        if model.family == "multinomial" and model.offset:
+            raise ReknitError("A multinomial model takes no offset. Remove it.")
+        if model.random:
+            if model.family != "linear" or len(model.random) > 1 or design.survey:
+                raise ReknitError(
+                    "Random effects are for a linear model with one grouping and no survey. Remove "
+                    "them to get errors that are robust to the grouping. For grades, ask for the "
+                    "linear family."
+                )
+            self.design = design.around(model.groups[0])
+            if ignored := {design.group, design.cluster} - {None, *model.groups, *self._names}:
+                yield f"The model does not allow for rows that share {listing(ignored)}."
+        elif design.cluster and not design.survey:
+            few = design.sample(self.stack.first).df < size
+            if few or design.cluster in self._names:
+                self.design = design.around(design.group)
+            if few and design.cluster not in self._names:
+                yield (
+                    f"{design.cluster!r} has too few clusters for robust errors, so they were "
+                    f"taken as alike. To adjust for them, add C({design.cluster}) to the formula."
+                )
+
+    @property
+    def _names(self) -> list[str]:
+        return [column.name for column in self.variables.columns]
+
+    def pooled(self, level: float) -> PooledRegression:
+        model, fits, counts = self.model, [], []
+        with progress.task("Fitting", len(self.stack.tables)) as advance:
+            for codes, table in zip(self.variables.codes, self.stack.tables, strict=True):
+                try:
+                    rows = select_rows(model, codes, table, self.design)
+                    fits.append(fit(model, rows))
+                except ReknitError as error:
+                    raise ReknitError(f"In imputation {len(fits) + 1}, {error}") from None
+                counts.append((len(rows.outcome), rows.n_incomplete))
+                advance(1)
+        estimates, (analysed, lost) = np.array([f.estimates for f in fits]), np.array(counts).T
+        within = sum(one.covariance for one in fits) / len(fits)
+        degrees = np.min([one.df_complete for one in fits], axis=0)
+        points = pd.DataFrame(estimates, columns=coefficient_names(model))
+        table = self._with_ratios(rubin(points, np.diag(within), degrees, level))
+        notes = [*self._on_rows(rows, lost), *self._notes, *_cautions(table, fits)]
+        return PooledRegression(
+            table,
+            "quasipoisson" if model.overdispersed else model.family,
+            model.meaning,
+            len(fits),
+            (int(analysed.min()), int(analysed.max())),
+            model.references
+            | ({model.meaning: model.classes[0]} if model.family == "multinomial" else {}),
+            tuple(notes),
+            level,
+            self.design.errors if rows.robust else "",
+            pd.DataFrame([one.variances or {} for one in fits]).mean().to_dict(),
+            coefficients_by_term(model),
+            estimates,
+            np.asarray(within),
+        )
+
+    def complete_cases(self, frame: pd.DataFrame, level: float) -> tuple[pd.DataFrame, int]:
+        """The same model on the rows of `frame` that have no gap in it, and their number."""
+        rows = select_rows(self.model, self.variables.encode(frame), frame, self.design)
+        found = fit(self.model, rows)
+        estimate, error, df = found.estimates, np.diag(found.covariance) ** 0.5, found.df_complete
+        reach, p = (
+            stats.t.isf((1 - level) / 2, df) * error,
+            2 * stats.t.sf(abs(estimate / error), df),
+        )
+        table = pd.DataFrame(
+            {
+                "estimate": estimate,
+                "std_error": error,
+                "low": estimate - reach,
+                "high": estimate + reach,
+            },
+            pd.Index(coefficient_names(self.model), name="term"),
+        )
+        return self._with_ratios(table.assign(p=p, df=df)), len(rows.outcome)
+
+    def _with_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
+        n_thresholds = len(self.model.classes) - 1 if self.model.family == "ordinal" else 0
+        return with_ratios(table, RATIOS.get(self.model.family), n_thresholds)
+
+    def _on_rows(self, rows: Rows, lost: Ints) -> Iterator[str]:
+        if lost.any():
+            number = f"{lost.min():,}" + (f" to {lost.max():,}" if np.ptp(lost) else "")
+            yield (
+                f"Left out {number} rows of each imputation, in which "
+                f"{listing(self.variables.with_gaps())} stayed empty, as a value does where it "
+                "does not apply. The result describes the other rows."
+            )
+        if rows.one_per_patient:
+            yield (
+                f"Rows share values of {self.design.group!r}, so each patient counts once, with "
+                "the values of their first row."
+            )
 
 
-def _rows_left_out(stack: Stack, variables: Variables, counts: list[int]) -> list[str]:
-    lost = [len(rows) - count for rows, count in zip(stack.blocks, counts, strict=True)]
-    if not any(lost):
-        return []
-    empty = [name for name, (_, codes) in variables.used.items() if np.isnan(codes).any()]
-    number = f"{min(lost):,}" + (f" to {max(lost):,}" if min(lost) < max(lost) else "")
-    return [
-        f"Left out {number} rows of each imputation, in which {listing(empty)} stayed empty, as a "
-        "value does where it does not apply. The result describes the other rows."
-    ]
-
-
-def _cautions(table: pd.DataFrame, fits: list[Fit], group: str | None) -> list[str]:
-    notes, worst = [], table.iloc[int(table["m_needed"].argmax())]
+def _cautions(table: pd.DataFrame, fits: list[Fit]) -> Iterator[str]:
+    worst = table.iloc[int(table["m_needed"].argmax())]
     if (needed := int(worst["m_needed"])) > len(fits):
-        notes.append(
+        yield (
             f"{len(fits)} imputations are too few: {worst['fmi']:.1%} of the information on "
             f"{worst.name!r} is missing, so another seed would move its interval. Draw at least "
             f"{needed}, as with --imputations {math.ceil(needed / 10) * 10}."
         )
-    if all(one.estimates.equals(fits[0].estimates) for one in fits):
-        notes.append(
+    if all(np.array_equal(one.estimates, fits[0].estimates) for one in fits):
+        yield (
             "Every imputation gave the same estimates. That is right only if the model's columns "
             "had no gaps: copies of one filled table give intervals that are too narrow."
         )
-    dispersion = np.mean([one.dispersion for one in fits])
-    if dispersion > OVERDISPERSED and not group:
-        notes.append(
+    if (dispersion := np.mean([one.dispersion for one in fits])) > OVERDISPERSED:
+        yield (
             f"The counts vary {dispersion:.1f} times as much as Poisson regression assumes, so "
             "these intervals are too narrow. Use the family quasipoisson."
         )
-    return notes
-
-
-def _ungrouped(stack: Stack, variables: Variables) -> list[str]:
-    for name in filter(names_a_key, stack.frame.columns):
-        keys = stack.frame[name].iloc[stack.blocks[0]].dropna()
-        if keys.duplicated().any() and variables.describe(name, keys).kind == "identifier":
-            return [
-                f"Rows share values of {name!r}, but were taken to be independent, so intervals "
-                "may be too narrow. If it names the patient, give it as the group (--group)."
-            ]
-    return []

@@ -7,31 +7,76 @@ import numpy as np
 import pandas as pd
 
 from reknit.analysis.pooling import ONE_TABLE
-from reknit.arrays import Ints
 from reknit.errors import ReknitError
 from reknit.table import stack
 from reknit.table.frames import Table, as_frame, has_names
+from reknit.table.schema import DESIGN_KEYS, Schema, SchemaLike, as_schema
 
 BLOCK_NAMES = (*(names.block for names in stack.ALL), "_mi_m", "_mj", "_Imputation_")
+MOST_COMPARED = 5
 
 
 class Stack(NamedTuple):
-    frame: pd.DataFrame  # the rows of every completed table
-    blocks: list[Ints]  # the positions in `frame` of each table's rows
-    original: pd.DataFrame | None
+    tables: list[pd.DataFrame]
+    original: pd.DataFrame | None  # it may lack columns that were added after imputation
+    schema: Schema
+
+    @property
+    def first(self) -> pd.DataFrame:
+        """The table to recognise a design in: the one that the imputer saw, if it is at hand."""
+        original, drawn = self.original, self.tables[0]
+        return original if original is not None and original.shape == drawn.shape else drawn
 
 
-def read_stack(tables: Table | Iterable[Table]) -> Stack:
+def read_stack(
+    tables: Table | Iterable[Table], schema: SchemaLike = None, group: str | None = None
+) -> Stack:
+    """`schema` and `group` add to the schema that the tables carry."""
     stacked = has_names(tables) or getattr(tables, "ndim", None) == 2
     frames, original = _split(as_frame(tables)) if stacked else (list(map(as_frame, tables)), None)
     if len(frames) < 2:
         raise ReknitError(ONE_TABLE)
     if any(set(frame.columns) != set(frames[0].columns) for frame in frames):
         raise ReknitError("The tables' columns differ. Give imputations of one table.")
-    joined = pd.concat(frames, ignore_index=True)
-    joined.attrs = frames[0].attrs
-    ends = np.cumsum([len(frame) for frame in frames])
-    return Stack(joined, np.split(np.arange(len(joined)), ends[:-1]), original)
+    origin, given = stack.origin_of(frames[0]), as_schema(schema)
+    given = given if group is None else given.changed(group=group)
+    original = _as_recorded(frames, origin.gaps) if original is None else original
+    return Stack(frames, original, _merged(origin.schema, given, frames[0]))
+
+
+def _as_recorded(frames: list[pd.DataFrame], gaps: pd.DataFrame | None) -> pd.DataFrame | None:
+    """The columns that were drawn, with their gaps again, unless the rows have changed since."""
+    if gaps is None or not all(gaps.index.equals(frame.index) for frame in frames):
+        return None
+    names = frames[0].columns.intersection(gaps.columns)
+    first, *others = (f[names].mask(gaps[names].to_numpy()) for f in frames[:MOST_COMPARED])
+    return first if all(map(first.equals, others)) else None
+
+
+def _merged(carried: Schema, given: Schema, frame: pd.DataFrame) -> Schema:
+    """`given`, over what still bears on an analysis: columns may have been dropped since."""
+    entries, before = given.to_dict(), carried.to_dict()
+    taken = [entries.get(key) for key in DESIGN_KEYS]
+    kept = {
+        key: before[key]
+        for key in (*DESIGN_KEYS, "survey")
+        if key in before and key not in entries and not (before[key] and before[key] in taken)
+    }
+    if kept.get("time") not in frame.columns or not (kept | entries).get("group"):
+        kept.pop("time", None)
+    for name in (kept.get("group"), kept.get("cluster"), *kept.get("survey", {}).values()):
+        if name and name not in frame.columns:
+            raise ReknitError(
+                f"The tables were imputed with {name!r} as part of their design, and now lack it. "
+                "Keep that column, or give the design that now holds in a schema."
+            )
+    columns = {name: own for name, own in before.get("columns", {}).items() if name in frame}
+    for own in columns.values():  # a rule has done its work, and explains what stayed empty
+        if any([own.pop("applies_if", None), own.pop("equals", None)]):
+            own["role"] = "predictor"
+    for name, own in entries.get("columns", {}).items():
+        columns[name] = columns.get(name, {}) | own
+    return Schema.from_dict(kept | entries | {"columns": columns})
 
 
 def _split(frame: pd.DataFrame) -> tuple[list[pd.DataFrame], pd.DataFrame | None]:
@@ -60,4 +105,5 @@ def _split(frame: pd.DataFrame) -> tuple[list[pd.DataFrame], pd.DataFrame | None
             f"The stack's blocks have from {min(sizes):,} to {max(sizes):,} rows, and must "
             "have the same. The file may be cut short, or filtered on a filled column."
         )
-    return frames, original
+    frames = [block.reset_index(drop=True) for block in frames]
+    return frames, original if original is None else original.reset_index(drop=True)

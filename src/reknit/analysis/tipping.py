@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, pairwise
+from itertools import pairwise
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,14 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from reknit import progress
-from reknit.analysis.formula import Spelling, names_in, parse
 from reknit.analysis.matrices import INTERCEPT
-from reknit.analysis.regression import PooledRegression, pool_regression
-from reknit.analysis.variables import Variables
+from reknit.analysis.regression import pool_regression
+from reknit.analysis.results import PooledRegression
+from reknit.analysis.variables import rows_where
 from reknit.errors import ReknitError, listing, nearest
 from reknit.settings import check_level
 from reknit.table.column import Column
+from reknit.table.formulas import parse
 from reknit.table.frames import Table, as_frame
 from reknit.table.schema import as_schema
 
@@ -145,20 +146,15 @@ def tipping_point(
     """
     frame, schema = as_frame(table), as_schema(imputer.schema)
     # Mistakes in the request show before any training.
-    spelling = Spelling(list(frame.columns))
-    column = spelling.check(str(column))
-    outcome, terms = parse(formula, spelling)
-    for name in chain(*map(names_in, [outcome, *chain(*terms)])):
-        spelling.check(spelling.show(name))
+    column = parse(formula, frame.columns).spelling.check(str(column))
     check_level(level)
     if not hasattr(imputer, "plan_"):
         imputer.fit(table)
     imputer.method_.check_draws(m)
     imputations, group = imputer.imputations(table), group or imputer.plan_.structure.group
     unshifted = [as_frame(imputations.table(k, remember=True)) for k in range(m)]
-    variables = [Variables(drawn, schema) for drawn in unshifted]
     described = imputer.plan_.columns[imputer.plan_.names.index(column)]
-    chosen = [v.condition(where) if where else np.ones(len(frame), dtype=bool) for v in variables]
+    chosen = rows_where(where or "True", unshifted, schema)
     filled = np.isnan(described.encode(frame[column]))
     if not any((filled & rows).any() for rows in chosen):
         among = f" where {where}" if where else ""

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     from reknit.analysis import PooledRegression
 
+DESCRIBED = ("family", "outcome", "m", "rows", "references", "notes", "errors", "variances")
+
 
 @reading.with_read_options
 def command(
@@ -53,7 +55,7 @@ def show_json(fitted: "PooledRegression", key: str, table: "pd.DataFrame", **mor
         }
         for row in table.reset_index().to_dict("records")
     ]
-    described = {name: value for name, value in vars(fitted).items() if name != "table"}
+    described = {name: getattr(fitted, name) for name in DESCRIBED}
     typer.echo(json.dumps(more | described | {key: records}, indent=2))
 
 

@@ -99,6 +99,20 @@ class ColumnSchema:
         return ColumnSchema(**(kept | declared))
 
 
+@dataclass(frozen=True)
+class SurveySchema:
+    """The columns that say how a survey's rows were sampled."""
+
+    weights: str | None = schema_key("a column's name", str)
+    strata: str | None = schema_key("a column's name", str)
+    psu: str | None = schema_key("a column's name", str)
+
+    @property
+    def names(self) -> list[str]:
+        """Empty where the table is no survey."""
+        return [name for name in (self.weights, self.strata, self.psu) if name]
+
+
 @dataclass(frozen=True, init=False)
 class Schema:
     """Overrides for what reknit infers, and the rules that filled values must obey.
@@ -118,6 +132,10 @@ class Schema:
         and `time`, it is recognised where it is None, and False says that there is none.
     past_only
         Whether each row is filled from its patient's past alone.
+    analysis
+        The formula of the regression that will be fitted, or several. Draws then suit them.
+    survey
+        The columns of a survey's `weights`, `strata` and `psu`.
     sections
         The schema's further tables, each a dict under its own name.
     """
@@ -129,6 +147,8 @@ class Schema:
     time: str | None = schema_key("a column's name, or false", str, bool)
     cluster: str | None = schema_key("a column's name, or false", str, bool)
     past_only: bool = schema_key("true or false", bool, default=False)
+    analysis: Sequence[str] = schema_key("a formula, or a list", str, list, tuple, default=())
+    survey: SurveySchema = schema_key("a table of keys and values", dict, SurveySchema)  # noqa: RUF009
     sections: Mapping[str, Any] = schema_key("a table", dict)
 
     def __init__(
@@ -139,8 +159,15 @@ class Schema:
         time: str | bool | None = None,
         cluster: str | bool | None = None,
         past_only: bool = False,
+        analysis: str | Sequence[str] = (),
+        survey: Mapping[str, str] | SurveySchema | None = None,
         **sections: Any,
     ) -> None:
+        analysis = (analysis,) if isinstance(analysis, str) else tuple(analysis)
+        if not all(isinstance(text, str) for text in analysis):
+            raise ReknitError(
+                'The schema\'s analysis must be a formula, such as "y ~ x", or a list.'
+            )
         if isinstance(constraints, str) or not all(isinstance(text, str) for text in constraints):
             raise ReknitError('The schema\'s constraints must be a list, such as ["dbp < sbp"].')
         for name in sections.keys() - structures.sections().keys():
@@ -162,6 +189,8 @@ class Schema:
             constraints=tuple(constraints),
             **{key: "" if name is False else name for key, name in design.items()},
             past_only=past_only,
+            analysis=analysis,
+            survey=_build(SurveySchema, survey or {}, "The schema's survey"),
             sections={
                 name: _build(section, sections.get(name) or {}, f"The schema's {name}")
                 for name, section in structures.sections().items()
@@ -208,6 +237,8 @@ class Schema:
         entries = {
             "past_only": self.past_only,
             "constraints": list(self.constraints),
+            "analysis": list(self.analysis),
+            "survey": _set_entries(self.survey),
             **{name: _set_entries(section) for name, section in self.sections.items()},
             "columns": {name: _set_entries(entry) for name, entry in self.columns.items()},
         }

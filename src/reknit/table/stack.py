@@ -1,7 +1,13 @@
 """The stacked layout of multiple imputation: the original as block 0, then blocks 1 to m."""
 
-from pathlib import PurePath
-from typing import NamedTuple
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from reknit.table.schema import Schema
+
+ATTRS_KEY = "reknit.origin"
 
 
 class StackNames(NamedTuple):
@@ -21,3 +27,37 @@ ALL = (R, SPSS, STATA, SAS)
 def names_for(path: PurePath) -> StackNames:
     """The names that the usual reader of this format expects."""
     return {".sav": SPSS, ".zsav": SPSS, ".dta": STATA, ".xpt": SAS}.get(path.suffix.lower(), R)
+
+
+def schema_path(path: Path) -> Path:
+    """Where a stack's schema lies: beside it, so that other programs see plain columns."""
+    return path.with_name(f"{path.name}.toml")
+
+
+class Origin(dict[str, Any]):
+    """What imputations know of their making. Like `FileNotes`, it is an empty dict to pandas.
+
+    Attributes
+    ----------
+    schema
+        The imputer's, with the design that it recognised.
+    gaps
+        True in each cell that was not recorded.
+    """
+
+    def __init__(self, schema: Schema | None = None, gaps: pd.DataFrame | None = None) -> None:
+        super().__init__()
+        self.schema, self.gaps = schema or Schema(), gaps
+
+    def __deepcopy__(self, memo: object) -> "Origin":
+        return self
+
+    def attach(self, table: Any) -> Any:
+        if isinstance(table, pd.DataFrame):
+            table.attrs[ATTRS_KEY] = self
+        return table
+
+
+def origin_of(frame: pd.DataFrame) -> Origin:
+    origin = frame.attrs.get(ATTRS_KEY)
+    return origin if isinstance(origin, Origin) else Origin()

@@ -1,0 +1,63 @@
+"""A study's design, as an analysis needs it: which rows are independent, and what each weighs."""
+
+from dataclasses import astuple, dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from reknit.analysis.survey import Survey
+from reknit.arrays import Ints, Mask
+from reknit.table.patients import number_patients
+from reknit.table.plan import find_structure
+from reknit.table.profile import Profiles
+from reknit.table.schema import Schema, SurveySchema
+from reknit.table.structure import Structure
+from reknit.words import joined
+
+
+@dataclass(frozen=True)
+class StudyDesign:
+    structure: Structure
+    group: str | None
+    cluster: str | None
+    survey: SurveySchema | None
+
+    @classmethod
+    def find(cls, frame: pd.DataFrame, schema: Schema) -> Self:
+        """What the schema declares, and else what imputation would recognise in the table."""
+        structure, survey = (
+            find_structure(frame, schema),
+            schema.survey if schema.survey.names else None,
+        )
+        return cls(structure, structure.group, structure.cluster, survey)
+
+    def around(self, group: str | None) -> Self:
+        """With no cluster, for a model that accounts for that itself."""
+        return replace(self, group=group, cluster=None)
+
+    def patients(self, frame: pd.DataFrame) -> Ints:
+        return _numbered(frame, self.group)
+
+    def sample(self, frame: pd.DataFrame) -> Survey:
+        units = _numbered(frame, self.cluster or self.group)
+        return Survey.read(frame, self.survey, units) if self.survey else Survey.simple(units)
+
+    def in_sample(self, frame: pd.DataFrame) -> Mask:
+        return self.sample(frame).weights > 0
+
+    @property
+    def errors(self) -> str:
+        """Words for standard errors that follow this design."""
+        if not self.survey:
+            return f"robust to rows that share {self.cluster or self.group!r}"
+        parts = zip(("weights", "strata", "sampling units"), astuple(self.survey), strict=True)
+        return f"design-based, with {joined([f'{part} {name!r}' for part, name in parts if name])}"
+
+    def in_time_order(self, frame: pd.DataFrame) -> Ints:
+        timeline = self.structure.timeline(Profiles(frame), ())
+        return np.arange(len(frame)) if timeline is None else timeline.order
+
+
+def _numbered(frame: pd.DataFrame, key: str | None) -> Ints:
+    return number_patients(Profiles(frame), [key]) if key else np.arange(len(frame))

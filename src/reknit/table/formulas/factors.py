@@ -1,0 +1,230 @@
+"""The forms that a formula may use, each turned into numbers, labels or a spline."""
+
+import ast
+import math
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from reknit.arrays import Floats
+from reknit.errors import ReknitError, nearest
+from reknit.table.column import Column
+from reknit.table.expressions import Expression
+from reknit.table.formulas.syntax import Spelling
+from reknit.table.formulas.terms import Labels, Numbers, Spline
+from reknit.table.schema import PASSED_KINDS
+from reknit.table.spelling import as_number, exact_key, is_padded_code, loose_key, number_text
+
+MOST_SPLINE_TERMS = 20
+FEWEST_SHARING = 5  # a value that fewer rows have is a patient's own
+
+Factor = Numbers | Labels | Spline
+ValueLabels = Mapping[str, Mapping[Any, str]]  # by column, the label of each code, as in SPSS
+
+# With one argument these summarise a column, as in R. With several, they work along a row.
+_SUMMARIES: dict[str, Callable[[Floats], Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "sd": partial(np.std, ddof=1),
+    "min": np.min,
+    "max": np.max,
+    "sum": np.sum,
+}
+_LOGARITHMS = {"log2": "log({}) / log(2)", "log10": "log({}) / log(10)", "log1p": "log(1 + {})"}
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Reads factors. Whatever rows decide goes into `learned` or `centres`, once.
+
+    Unless `exact`, what is learned may be saved, and so is never one patient's own value.
+    """
+
+    spelling: Spelling
+    columns: Sequence[Column]
+    codes: Floats
+    value_labels: ValueLabels = field(default_factory=dict)
+    exact: bool = False
+    learned: dict[str, Any] = field(default_factory=dict)
+    centres: dict[str, float] = field(default_factory=dict)
+
+    def learn(self, key: str, work: Callable[[], Any]) -> Any:
+        if key not in self.learned:
+            self.learned[key] = work()
+        return self.learned[key]
+
+    def recorded(self, source: Numbers) -> Floats:
+        values = np.ravel(source.numbers({p: self.codes[:, p] for p in source.reads}))
+        return values[~np.isnan(values)]
+
+    def column(self, node: ast.expr) -> Column | None:
+        """The column, where `node` is one column's name."""
+        if not isinstance(node, ast.Name):
+            return None
+        column = self.columns[self.spelling.positions(node)[0]]
+        if column.kind in PASSED_KINDS:
+            raise ReknitError(
+                f"Column {column.name!r} is taken for {column.kind}, not for a variable. If it "
+                'holds labels, declare kind = "nominal" for it in a schema.'
+            )
+        return column
+
+    def read(self, node: ast.expr) -> Factor:
+        name = self.spelling.show(node)
+        match node:
+            case ast.Call(ast.Name("C" | "factor"), [inner], []):
+                return replace(self.labels(inner), name=name)
+            case ast.Call(ast.Name("C" | "factor"), [inner, choice], []) | ast.Call(
+                ast.Name("C" | "factor"), [inner], [ast.keyword("ref" | "reference", choice)]
+            ):
+                return replace(self._with_reference(inner, choice), name=name)
+            case ast.Call(ast.Name("spline"), [inner, size], []) | ast.Call(
+                ast.Name("spline"), [inner], [ast.keyword("df", size)]
+            ):
+                return self._spline(name, self.numbers(inner), getattr(size, "value", None))
+        return self.labels(node) if holds_labels(self.column(node)) else self.numbers(node)
+
+    def numbers(self, node: ast.expr) -> Numbers:
+        name, column = self.spelling.show(node), self.column(node)
+        if column is not None and not column.is_label:
+            return Numbers(name, tuple(self.spelling.positions(node)))
+        return self._expression(name, _Rewriting(self).visit(deepcopy(node)))
+
+    def _expression(self, name: str, plain: ast.expr) -> Numbers:
+        reads = tuple(self.spelling.positions(plain))
+        text = self.spelling.show(plain, quoted=True)
+        return Numbers(name, reads, Expression(text, [self.columns[p] for p in reads]))
+
+    def labels(self, node: ast.expr) -> Labels:
+        name, column = self.spelling.show(node), self.column(node)
+        source = Numbers(name, tuple(self.spelling.positions(node))) if column else None
+        source = source or self.numbers(node)
+
+        def present() -> list[float]:
+            codes, counts = np.unique(self.recorded(source), return_counts=True)
+            shown = self.exact or len(codes) <= 2 or (column is not None and bool(column.levels))
+            return codes[counts >= (1 if shown else FEWEST_SHARING)].tolist()
+
+        codes = self.learn(f"levels of {name}", present)
+        if column is not None and column.is_label:
+            codes = [code for code in codes if code < len(column.levels)]
+        levels = [column.levels[int(c)] for c in codes] if column and column.is_label else codes
+        texts = [number_text(one) if isinstance(one, float) else str(one) for one in levels]
+        spelt = {exact_key(code): text for code, text in self.value_labels.get(name, {}).items()}
+        labelled = [spelt.get(text, text) for text in texts]
+        return Labels(name, source, labelled if len(set(labelled)) == len(texts) else texts, codes)
+
+    def _with_reference(self, node: ast.expr, choice: ast.expr) -> Labels:
+        match choice:
+            case ast.Call(ast.Name("Treatment"), [inner], []) | ast.Call(
+                ast.Name("Treatment"), [], [ast.keyword("reference", inner)]
+            ):
+                choice = inner
+        labels = self.labels(node)
+        wanted = choice.value if isinstance(choice, ast.Constant) else self.spelling.show(choice)
+
+        def find() -> int:
+            spelt = {loose_key(c): t for c, t in self.value_labels.get(labels.name, {}).items()}
+            keys = [loose_key(level) for level in labels.levels]
+            for key in (loose_key(wanted), loose_key(spelt.get(loose_key(wanted), wanted))):
+                if key in keys:
+                    return keys.index(key)
+            hint = nearest(wanted, labels.levels)
+            raise ReknitError(f"{labels.name!r} has no level {wanted!r}. {hint}")
+
+        first = self.learn(f"place of {wanted} in {labels.name}", find)
+        order = sorted(range(len(labels.codes)), key=lambda place: place != first)
+        levels, codes = ([each[p] for p in order] for each in (labels.levels, labels.codes))
+        return Labels(labels.name, labels.source, levels, codes)  # type: ignore[arg-type]
+
+    def _spline(self, name: str, source: Numbers, n_terms: object) -> Spline:
+        def place() -> list[list[float]]:
+            values = np.sort(self.recorded(source))
+            inner = values if self.exact else values[FEWEST_SHARING - 1 : 1 - FEWEST_SHARING]
+            distinct = np.unique(inner)
+            if not isinstance(n_terms, int) or not 2 <= n_terms <= MOST_SPLINE_TERMS:
+                raise ReknitError(
+                    f"A spline takes 2 to {MOST_SPLINE_TERMS} terms, as in spline(age, 3)."
+                )
+            if len(distinct) <= (n_terms if self.exact else 2):
+                raise ReknitError(
+                    f"{source.name!r} has too few distinct values for {name}. Use fewer terms."
+                )
+            knots = np.quantile(distinct, np.linspace(0, 1, min(n_terms + 1, len(distinct))))
+            knots = np.unique([self._rounded(knot, inner) for knot in knots])
+            basis = Spline(name, Numbers(name, (0,)), knots, None).evaluate({0: values})
+            return [knots.tolist(), basis.mean(0).round(15 if self.exact else 3).tolist()]
+
+        knots, centre = map(np.array, self.learn(f"knots of {name}", place))
+        return Spline(name, source, knots, centre)
+
+    def summary(self, function: str, plain: ast.expr) -> float:
+        """A column's mean or the like."""
+        key = f"{function}({self.spelling.show(plain)})"
+        if key not in self.centres:
+            values = self.recorded(self._expression(key, plain))
+            if len(values) < 2:
+                raise ReknitError(f"{key} needs a column with recorded values. Choose another.")
+            value, outwards = float(_SUMMARIES[function](values)), {"min": -1, "max": 1}
+            self.centres[key] = self._rounded(value, values, outwards.get(function, 0))
+        return self.centres[key]
+
+    def _rounded(self, value: float, among: Floats, outwards: int = 0) -> float:
+        """An extreme is rounded coarsely, and away from the values, so that it bounds them."""
+        if self.exact or not (spread := float(among.std())):
+            return float(value)
+        digits = -math.floor(math.log10(spread if outwards else spread / 50))
+        return round(float(value) + outwards * 10.0**-digits, digits)
+
+    def code_of(self, name: str, label: str) -> float | None:
+        """The number that a value label stands for."""
+        codes = {loose_key(text): code for code, text in self.value_labels.get(name, {}).items()}
+        return self.learn(f"{label} in {name}", lambda: as_number(codes.get(loose_key(label))))
+
+
+class _Rewriting(ast.NodeTransformer):
+    """Turns what only formulas have into the language of rules."""
+
+    def __init__(self, factors: Factors) -> None:
+        self._factors = factors
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        summary, parse = self._factors.summary, self._factors.spelling.parse
+        match self.generic_visit(node):
+            case ast.Call(ast.Name("I"), [inner], []):
+                return inner
+            case ast.Call(ast.Name("scale"), [inner], []):
+                centred = f"({ast.unparse(inner)}) - ({summary('mean', inner)})"
+                return parse(f"({centred}) / {summary('sd', inner)}")
+            case ast.Call(ast.Name(function), [inner], []) if function in _SUMMARIES:
+                return parse(repr(summary(function, inner)))
+            case ast.Call(ast.Name(function), [inner], []) if function in _LOGARITHMS:
+                return parse(_LOGARITHMS[function].format(f"({ast.unparse(inner)})"))
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        sides = [node.left, *node.comparators]
+        names = [self._factors.spelling.show(s) for s in sides if isinstance(s, ast.Name)]
+        for side in sides if len(names) == 1 else ():
+            for item in getattr(side, "elts", [side]):
+                if isinstance(item, ast.Constant) and isinstance(item.value, str):
+                    code = self._factors.code_of(names[0], item.value)
+                    item.value = item.value if code is None else code
+        return self.generic_visit(node)
+
+
+def holds_labels(column: Column | None) -> bool:
+    """Whether a column enters a model as labels with no C(). Plain numbers enter as numbers."""
+    return (
+        column is not None
+        and column.is_label
+        and (
+            column.level_numbers is None
+            or column.kind in ("nominal", "ordinal")
+            or any(map(is_padded_code, column.levels))
+        )
+    )

@@ -1,0 +1,156 @@
+"""The left side of a formula, and the family of regression that suits it."""
+
+import ast
+from typing import NamedTuple
+
+import numpy as np
+
+from reknit.errors import ReknitError, nearest
+from reknit.table.formulas.factors import Factors
+from reknit.table.formulas.terms import Labels, Numbers, Spline, Term
+from reknit.table.spelling import as_number
+
+FAMILIES = ("linear", "logistic", "poisson", "quasipoisson", "cox", "ordinal", "multinomial")
+_OTHER_NAMES = {"gaussian": "linear", "ols": "linear", "binomial": "logistic", "logit": "logistic"}
+_HAPPENED = {"yes", "y", "true", "t", "event", "dead", "died", "death", "deceased"}
+_SPARED = {"no", "n", "false", "no event", "censored", "alive", "living", "survived"}
+
+
+class Response(NamedTuple):
+    family: str
+    meaning: str  # in words, such as "smoker = yes"
+    terms: tuple[Term, ...]
+    classes: tuple[str, ...] = ()
+
+
+def family_named(name: str) -> str:
+    family = _OTHER_NAMES.get(name.lower(), name.lower())
+    if family not in FAMILIES:
+        raise ReknitError(f"Unknown family {name!r}. {nearest(name, FAMILIES)}")
+    return family
+
+
+def read_outcome(node: ast.expr, factors: Factors, family: str | None, rate: bool) -> Response:
+    """`rate` says that the terms have an offset(log()), which makes a count a Poisson outcome."""
+    name = factors.spelling.show(node)
+    match node:
+        case ast.Call(ast.Name(named), [inner], []) if named in FAMILIES:
+            if family not in (None, named):
+                raise ReknitError(f"The formula says {named}, and the family {family}. Give one.")
+            return read_outcome(inner, factors, named, rate)
+        case ast.Call(ast.Name("Surv"), [*times, event], []) if family in (None, "cox"):
+            if len(times) in (1, 2):
+                return _survival(times, event, factors)
+        case ast.Call(ast.Name("I"), [ast.Compare() | ast.BoolOp() as condition], []):
+            return read_outcome(condition, factors, family, rate)
+        case ast.BinOp():
+            raise ReknitError(f"A model has one outcome. For arithmetic, write I({name}).")
+        case ast.Call(ast.Name("C" | "factor"), [inner], []):
+            node = node if family or not _is_ordered(inner, factors) else inner
+    if family == "cox" or name.startswith("Surv("):
+        raise ReknitError(
+            'The family "cox" goes with the outcome Surv(time, event) or Surv(start, stop, event).'
+        )
+    factor = factors.read(node)
+    if isinstance(factor, Spline):
+        raise ReknitError(f"The outcome {name!r} has several columns. Give one.")
+    chosen = factors.learn("family", lambda: _choose(node, factor, factors, family, rate))
+    if chosen in ("linear", "poisson", "quasipoisson"):
+        return Response(chosen, name, (Term.of(factors.numbers(node)),))
+    labels = factor if isinstance(factor, Labels) else factors.labels(node)
+    if chosen != "logistic":
+        return Response(chosen, name, (Term.of(labels.positions()),), tuple(labels.levels))
+    # A file's codes are in no telling order: surveys have 1 = Yes and 2 = No.
+    by_words = _told_by_words(labels) if name in factors.value_labels else None
+    meaning, term = _event(labels, factors.learn("event", lambda: int(by_words != 0)))
+    return Response(chosen, meaning, (term,))
+
+
+def _is_ordered(node: ast.expr, factors: Factors) -> bool:
+    return (column := factors.column(node)) is not None and column.kind == "ordinal"
+
+
+def _choose(
+    node: ast.expr, factor: Numbers | Labels, factors: Factors, family: str | None, rate: bool
+) -> str:
+    """The family, checked against the outcome's values."""
+    name, labelled = factor.name, isinstance(factor, Labels)
+    values = np.unique(factors.recorded(factor.source if isinstance(factor, Labels) else factor))
+    if len(values) < 2:
+        raise ReknitError(f"The outcome {name!r} does not vary. Choose another.")
+    counts = not ((values < 0) | (values % 1 > 0)).any()
+    if family is None:
+        if len(values) == 2:
+            return "logistic"
+        if rate and counts and not labelled:
+            return "poisson"
+        return "ordinal" if _is_ordered(node, factors) else "multinomial" if labelled else "linear"
+    if family == "logistic" and len(values) > 2:
+        raise ReknitError(
+            f"Logistic regression needs an outcome with two values, and {name!r} has "
+            f"{len(values):,}. Give a condition, such as I(grade >= 2) or I(ward == 'east')."
+        )
+    column = factors.column(node)
+    if family == "ordinal" and column is not None and column.kind == "nominal":
+        raise ReknitError(
+            f'The order of {name!r} is not known. Give it kind = "ordinal" and its levels, from '
+            "low to high, in a schema."
+        )
+    if family in ("logistic", "ordinal", "multinomial"):
+        return family
+    if labelled and (column is None or column.level_numbers is None):
+        raise ReknitError(
+            f"The outcome {name!r} holds labels, and {family} regression needs numbers. Leave "
+            "the family out, or give a condition such as I(smoker == 'yes')."
+        )
+    if family != "linear" and not counts:
+        raise ReknitError(
+            f"Poisson regression needs counts, and {name!r} has negative values or fractions. For "
+            "a rate, give the count, and add offset(log(time)) to the terms."
+        )
+    return family
+
+
+def _survival(times: list[ast.expr], event: ast.expr, factors: Factors) -> Response:
+    clocks, status = [factors.numbers(time) for time in times], factors.labels(event)
+
+    def happened() -> int:
+        if len(clocks) == 1 and (factors.recorded(clocks[0]) < 0).any():
+            raise ReknitError(
+                f"The times in {clocks[0].name!r} must not be negative. Correct them."
+            )
+        # A code of 1 or 2 with a label could be either, while 1 beside 0 is the event.
+        numbers = [as_number(level) for level in status.levels]
+        if numbers in ([1], [0, 1], [1, 2]):
+            return len(numbers) - 1
+        place = _told_by_words(status) if len(numbers) <= 2 else None
+        if place is None and set(map(as_number, factors.value_labels.get(status.name, ()))) == {
+            0,
+            1,
+        }:
+            place = len(numbers) - 1
+        if place is None:
+            raise ReknitError(
+                f"Cannot tell which rows of {status.name!r} are events. Code them 1, and censored "
+                "rows 0, or give a condition, as in Surv(days, status == 'relapsed')."
+            )
+        return place
+
+    meaning, term = _event(status, factors.learn("event", happened))
+    span = " to ".join(clock.name for clock in clocks)
+    return Response("cox", f"{span} until {meaning}", (*map(Term.of, clocks), term))
+
+
+def _told_by_words(labels: Labels) -> int | None:
+    """The place of the level that is the event, where the words leave no doubt."""
+    words = [level.casefold() for level in labels.levels]
+    places = [place for place, word in enumerate(words) if word in _HAPPENED]
+    if not places and len(words) == 2:
+        places = [1 - place for place, word in enumerate(words) if word in _SPARED]
+    return places[0] if len(places) == 1 else None
+
+
+def _event(labels: Labels, place: int) -> tuple[str, Term]:
+    is_condition = labels.source.expression is not None and set(labels.name) & set("<=>")
+    meaning = labels.name if is_condition else f"{labels.name} = {labels.levels[place]}"
+    return meaning, Term.of(labels.coded(np.eye(len(labels.levels))[:, [place]], [meaning]))
