@@ -74,7 +74,7 @@ def test_a_rule_found_in_the_data_gives_no_rare_label():
     table = clinic(40)
     table.loc[0, ["sbp", "ward"]] = np.nan, "leprosy unit"
     visits = pd.concat([table] * 30, ignore_index=True)[["patient_id", "sbp", "ward"]]
-    imputer = reknit.Imputer("mean").fit(visits)
+    imputer = reknit.Imputer("mean", schema={"group": False}).fit(visits)
     assert "leprosy" in imputer.plan_.applies_if["sbp"]
     assert "leprosy" not in reknit.report(visits, imputer).json()
 
@@ -84,7 +84,7 @@ def test_a_rare_label_does_not_hide_behind_a_common_one_in_a_rule():
     table.loc[0, "ward"] = "leprosy unit"
     table.loc[table.ward.isin(["leprosy unit", "east"]), "sbp"] = np.nan
     visits = pd.concat([table] * 30, ignore_index=True)[["patient_id", "sbp", "ward"]]
-    imputer = reknit.Imputer("mean", schema={"group": None}).fit(visits)
+    imputer = reknit.Imputer("mean", schema={"group": False}).fit(visits)
     assert "leprosy" in imputer.plan_.applies_if["sbp"]
     assert "leprosy" not in reknit.report(visits, imputer).json()
 

@@ -1,5 +1,6 @@
 import io
 import shutil
+from operator import itemgetter
 
 import matplotlib
 import numpy as np
@@ -62,8 +63,11 @@ def test_search_sort_and_copy(visit, ward_report):
     page.click("#columns thead >> text=Column")
     assert names.all_inner_texts() == sorted(c["name"] for c in ward_report.summary["columns"])
     for _ in range(2):
-        page.click("#columns thead >> text=Gaps")
-    assert names.first.inner_text() == "packs"
+        page.click("#columns thead >> text=Missing")
+    assert (
+        names.first.inner_text()
+        == max(ward_report.summary["columns"], key=itemgetter("missing"))["name"]
+    )
     page.fill("#search", "BP")
     assert sorted(names.all_inner_texts()) == ["dbp", "sbp"]
     assert page.locator("#cards article:visible").count() == 2
@@ -85,7 +89,7 @@ def test_charts_switch_and_the_table_turns(visit, mouths, mouths_report):
     assert marks.locator(".diamonds rect").count() == pd.notna(np.array(own["filled"])).sum() > 0
     assert page.locator("#cards article:visible").count() == 24
     page.click(".more[data-for=cards] button")
-    assert page.locator("#cards article:visible").count() == 60
+    assert page.locator("#cards article:visible").count() == 61
 
 
 def test_names_stay_text_and_fit_a_phone(visit, marked_up):
@@ -118,8 +122,7 @@ def test_a_notebook_keeps_its_own_style(visit, ward_report):
 def test_each_plot_on_the_page_is_a_figure(ward_report):
     figures = ward_report.figures()
     assert {"gaps", "matrix", "patterns", "training", "agreement: ward"} < set(figures)
-    drawn = [name for name in figures if not name.endswith(": age")]  # it has no gaps
-    assert ward_report.html().count("<figure") == len(drawn)
+    assert ward_report.html().count("<figure") == len(figures)
     assert isinstance(figures["gaps"], Figure)
     assert figures["gaps"] is figures["gaps"]
 

@@ -10,8 +10,8 @@ from sklearn.exceptions import NotFittedError
 from tables import clinic, with_gaps
 
 import reknit
+from reknit.imputers.quality import grade
 from reknit.reporting.summary import sample
-from reknit.reporting.summary.verdict import grade
 from reknit.reporting.totals import Totals, foreseen_gaps
 
 
@@ -75,7 +75,7 @@ def test_the_verdict_tells_signal_from_noise_and_says_what_stays_empty(ward_repo
 
 
 def test_labels_that_are_mostly_wrong_are_not_filled_well():
-    quality = {"metric": "share wrong", "baseline": 0.95, "n_held_out": 200}
+    quality = {"metric": "share wrong", "baseline": 0.95, "n_held_out": 200, "p_value": 0.01}
     assert grade(quality | {"error": 0.65, "ratio": 0.68}) == "somewhat"
     assert grade(quality | {"error": 0.19, "ratio": 0.2}) == "well"
 

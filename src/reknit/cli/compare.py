@@ -51,7 +51,7 @@ def command(
         Several, typer.Option(help="Of mcar,mar,mnar.", show_default="mcar")
     ] = None,
     rates: Annotated[
-        Several, typer.Option(help="Shares of known cells to hide.", show_default="0.2")
+        Several, typer.Option(help="Shares of recorded cells to hide.", show_default="0.2")
     ] = None,
     repeats: Annotated[int, typer.Option(help="Masks for each mechanism and rate.")] = 3,
     split: Annotated[
@@ -74,7 +74,7 @@ def command(
     seed: Seed = 0,
     **read_options: Any,
 ) -> None:
-    """Hide known cells, fill them with several methods, and rank the methods."""
+    """Hide recorded cells, fill them with several methods, and rank the methods."""
     import reknit
     from reknit.evaluation.comparison import files_of
 

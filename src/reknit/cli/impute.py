@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
 from reknit import progress
 from reknit.cli import reading, summary
 from reknit.cli.common import (
@@ -45,6 +47,9 @@ def command(
     model: Annotated[
         Path | None, option("Fill with a saved model, without fitting.", "FILE")
     ] = None,
+    allow_far: Annotated[
+        bool, typer.Option("--allow-far", help="Fill even if values lie far from the model's.")
+    ] = False,
     fill_anyway: Annotated[
         list[str] | None,
         option("Fill this column even where it was never recorded. Repeatable.", "COLUMN"),
@@ -113,10 +118,11 @@ def command(
             delta=_deltas(delta or [], columns),
             batch_rows=batch_rows,
             scheduler=scheduler,
+            allow_far=allow_far,
         )
         done = impute_file(stream, request)
         if report:
-            _save_report(done, request, stream.n_rows, draft[report], patient_data)
+            _save_report(source, done, request, stream.n_rows, draft[report], patient_data)
     _say_summary(source, done, request, stream.n_rows, outputs)
 
 
@@ -158,7 +164,7 @@ def _deltas(texts: list[str], columns: list[str]) -> dict[str, Any]:
 
 
 def _save_report(
-    done: "Done", request: "Request", n_rows: int, path: Path, patient_data: bool
+    source: Path, done: "Done", request: "Request", n_rows: int, path: Path, patient_data: bool
 ) -> None:
     from reknit.reporting.report import report
     from reknit.reporting.totals import Totals
@@ -171,6 +177,7 @@ def _save_report(
         m=request.m,
         delta=request.delta,
         patient_data=patient_data,
+        source=source,
         totals=totals,
     )
 

@@ -77,6 +77,7 @@ def command(
                     path=drafts[-1],
                     schema=declared,
                     patient_data=patient_data,
+                    source=source,
                     totals=totals,
                 )
 

@@ -50,18 +50,19 @@ def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:
     rows = []
     for name, count in ranked[:MOST_COLUMNS]:
         error, baseline = (float(measured.at[name, key]) for key in ("error", "baseline"))  # type: ignore[arg-type]
+        grade = str(measured.at[name, "grade"])
         if name in plan.equals:
-            verdict = ["", "", "computed"]
+            verdict = ["", "", "", "computed"]
         elif math.isnan(error):
-            verdict = ["", "", "too few values" if name in quality.index else "one value only"]
+            verdict = ["", "", "", "too few values" if name in quality.index else "one value only"]
         elif measured.at[name, "metric"] == "rmse":
-            verdict = [number(error), number(baseline), "RMSE"]
+            verdict = [number(error), number(baseline), "RMSE", grade]
         else:
-            verdict = [f"{error:.0%}", f"{baseline:.0%}", "share wrong"]
+            verdict = [f"{error:.0%}", f"{baseline:.0%}", "share wrong", grade]
         rows.append([name, f"{count:,}", *verdict])
     say()
     show_table(
-        ["Column", "Filled", "Held-out error", "Mean or mode fill", "Measure"],
+        ["Column", "Filled", "Held-out error", "Mean or mode", "Measure", "Grade"],
         rows,
         right=(1, 2, 3),
     )
@@ -131,6 +132,11 @@ def say_recorded(counts: "Counts", described: "pd.DataFrame", in_sample: bool) -
         "Values that the model cannot use, such as a new label or a word among numbers. They stay "
         "as they are. If they mean a gap, list them under `missing` in a schema:",
         _by_rows(counts.unknown),
+    )
+    _say_list(
+        "Values far from the others. They stay, but nothing is filled from them, and the cells "
+        "file marks the fills in their rows:",
+        _by_rows(counts.far),
     )
     _say_list(
         "Observed values that break a rule, and stay as they are:",

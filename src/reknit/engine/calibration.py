@@ -1,7 +1,9 @@
 """Adjust the trained network's distributions, per column.
 
 Weights on the bins make them add up to the column's own distribution, with its spikes and favoured
-digits. Held-out cells then set their width, and how far a best guess prefers them to a plain fill.
+digits. Held-out cells that are hidden like the real gaps set their width, and measure the result.
+Hidden on their own, they set how far a best guess prefers the network to a plain fill: a column
+whose gaps come in a block must still be filled well where a later table lacks it alone.
 """
 
 from collections.abc import Sequence
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reknit.arrays import Floats
+from reknit.arrays import Floats, Mask
 from reknit.engine.encoding import Encoding
 from reknit.engine.fitting import Data
 from reknit.engine.network import Masks, TableNetwork
@@ -26,6 +28,7 @@ from reknit.engine.predicting import (
     run,
     summarise_cells,
 )
+from reknit.table.gap_patterns import GapPatterns
 from reknit.table.task import HeldOut
 
 N_FOLDS = 3
@@ -68,14 +71,30 @@ def _probe(member: TableNetwork, data: Data, part: slice, chosen: Tensor, as_dra
     return Probe(rows + part.start, run(member, data.rows[part][rows].float(), masks, chosen))
 
 
+def _hide_like_gaps(
+    members: Sequence[TableNetwork], data: Data, gaps: Mask, rng: np.random.Generator
+) -> list[Probe]:
+    """Each member's held-out cells, predicted without what is missing along with real gaps."""
+    patterns, probes = GapPatterns((~data.known).numpy(), gaps), []
+    for index, member in enumerate(members):
+        questions = patterns.questions((data.holder == index).numpy(), rng, 1 / len(members))
+        for part in chunks(*questions.asked.shape):
+            rows, hidden, asked = (torch.from_numpy(own[part]) for own in questions)
+            masks = Masks.together(data.known[rows] & ~hidden)
+            probes.append(Probe(rows, run(member, data.rows[rows].float(), masks, asked)))
+    return probes
+
+
 def calibrate(
     network: TableNetwork,
     encoding: Encoding,
     data: Data,
     codes: Floats,
     everything: Sequence[Probe],
+    gaps: Mask,
+    rng: np.random.Generator,
 ) -> tuple[Calibration, list[HeldOut]]:
-    """`codes` are in the network's order, and `everything` comes from `hide_in_turn`."""
+    """`codes` and the real `gaps` are in the network's order. `everything` is `hide_in_turn`'s."""
     n_rows, n_columns = codes.shape
     used = [(grid.share > 0).double() for grid in (encoding.ordered, encoding.nominal)]
     calibration = Calibration(
@@ -88,7 +107,8 @@ def calibrate(
         for index, member in enumerate(members)
         for part in chunks(min(n_rows, MOST_CELLS // n_columns), n_columns)
     ]
-    ordered, _ = _gathered(unseen, encoding, calibration)
+    like_gaps = _hide_like_gaps(members, data, gaps, rng) or unseen
+    ordered, _ = _gathered(like_gaps, encoding, calibration)
     calibration = calibration._replace(
         width=_widths(ordered, data.bins[ordered.row, ordered.place], encoding)
     )
@@ -99,6 +119,7 @@ def calibrate(
         for spot in [(cells.row, cells.place)]
     )
     calibration = calibration._replace(trust=_posterior_trust(torch.as_tensor(evidence)))
+    sorts = _gathered(like_gaps, encoding, calibration)
     places = torch.cat([cells.place for cells in sorts]).numpy()
     guess, _, low, high = torch.cat(
         [summarise_cells(cells, encoding, calibration.trust, 0.9) for cells in sorts], 1

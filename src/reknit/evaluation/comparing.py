@@ -16,6 +16,7 @@ from reknit.evaluation.measures import MEASURES, Answers, measure
 from reknit.evaluation.rounds import Classification, Rounds, Truth
 from reknit.settings import resolve_seed
 from reknit.table.frames import Table, as_frame
+from reknit.table.notes import notes_of
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
 
@@ -44,14 +45,14 @@ def compare(
     rounding: bool = True,
     random_state: int | np.random.Generator | None = 0,
 ) -> Comparison:
-    """Hide known cells, let every method fill the same ones, and rank the methods.
+    """Hide recorded cells, let every method fill the same ones, and rank the methods.
 
     Parameters
     ----------
     methods
         Names, `reknit.Imputer`s or scikit-learn imputers: a list, or a dict that names them.
     mechanisms, rates
-        Every pairing is tried `repeats` times. A rate is a share of the known cells.
+        Every pairing is tried `repeats` times. A rate is a share of the recorded cells.
     split
         None fills the table in place. A share, such as 0.2, hides cells in that many test rows
         and fits on the others. With `group` in the schema, whole patients are set aside.
@@ -104,6 +105,7 @@ def compare(
         _over_repeats(by_group, ["group"]),
         pd.DataFrame(failures, columns=["method", *ROUND, "message"]),
         notes,
+        notes_of(frame).name,
     )
 
 

@@ -40,6 +40,7 @@ class Comparison:
     by_group: pd.DataFrame
     failures: pd.DataFrame
     notes: list[str]
+    source: str = ""  # the name of the table's file
 
     @cached_property
     def ranking(self) -> pd.DataFrame:

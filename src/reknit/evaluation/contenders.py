@@ -102,7 +102,7 @@ class Foreign(Method):
         known = ~np.isnan(before)
         if after.shape != before.shape or not np.allclose(after[known], before[known], 1e-4, 1e-6):
             raise ReknitError(
-                "It changed observed values or the table's shape. An imputer must return the "
+                "It changed recorded values or the table's shape. An imputer must return the "
                 "same rows and columns, in the same units."
             )
         if not np.isfinite(after).all():

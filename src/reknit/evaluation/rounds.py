@@ -24,6 +24,7 @@ from reknit.words import counted, joined
 
 LEVEL = 0.9
 MOST_ENERGY_ROWS = 1_000
+SPELLED_OUT = {"mcar": "completely at random", "mar": "at random", "mnar": "not at random"}
 USUAL_SPLIT = 0.2
 MOST_REPEATS = 1_000
 TEST_SHARE = 0.3
@@ -143,11 +144,11 @@ class Rounds:
     def describe(self, truth: Truth) -> list[str]:
         """In the past tense, since a report quotes these sentences for a manuscript."""
         rates = joined([f"{100 * rate:g}%" for rate in self.rates], len(self.rates))
-        mechanisms = joined([mechanism.upper() for mechanism in self.mechanisms])
+        mechanisms = joined([f"{SPELLED_OUT[own]} ({own.upper()})" for own in self.mechanisms])
         unit = "patients" if truth.plan.structure.group else "rows"
         return [
             f"The table had {len(truth.frame):,} rows and {truth.frame.shape[1]:,} columns. We hid "
-            f"{rates} of the known cells under {mechanisms}, with "
+            f"{rates} of the recorded cells {mechanisms}, with "
             f"{counted(self.repeats, 'repeat')} and seed {self.seed}.",
             f"Cells were hidden in {self.split:.0%} of the {unit}; methods were fitted on the rest."
             if self.split
@@ -190,7 +191,7 @@ class Classification:
         self.test = np.flatnonzero(tested & known)
         self.train = rng.permutation(np.flatnonzero(~tested & known))[:MOST_TRAINING_ROWS]
         if not (len(self.test) and len(self.train)):
-            raise ReknitError(f"The target {target!r} is known in too few rows. Choose another.")
+            raise ReknitError(f"The target {target!r} is recorded in too few rows. Choose another.")
         gappy = truth.codes.copy()
         gappy[round_.test_rows] = round_.gappy_codes
         self.complete, self.before = self._accuracy(truth.codes), self._accuracy(gappy)

@@ -15,6 +15,7 @@ from reknit.files.delimited import DelimitedFile
 from reknit.files.parquet import ParquetFiles
 from reknit.files.reading import ReadOptions
 from reknit.table.frames import Table, as_frame
+from reknit.table.notes import notes_of
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 _PARQUET = (".parquet", ".pq")
@@ -78,7 +79,9 @@ def read(
     """
     options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
     file = open_table(Path(path).expanduser(), options)
-    return file if isinstance(file, pd.DataFrame) else next(file.batches([file.n_rows]))
+    table = file if isinstance(file, pd.DataFrame) else next(file.batches([file.n_rows]))
+    notes_of(table).name = Path(path).name
+    return table
 
 
 def write(table: Table, path: str | os.PathLike[str]) -> None:

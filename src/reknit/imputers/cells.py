@@ -1,11 +1,13 @@
 """The record of every gap: what was put there and how sure that is, or why nothing was."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reknit.arrays import Floats
+from reknit.errors import listing
 from reknit.imputers.completion import Completion, Fate
 from reknit.imputers.methods.base import Summary
 from reknit.table.column import Column
@@ -67,6 +69,10 @@ def list_cells(view: View, completion: Completion, summary: Summary) -> pd.DataF
             alike = here[fates[here] == fate]
             fields["status"][alike] = status(fate)
             fields["reason"][alike] = reason(view.plan, column, fate)
+    for gap in np.flatnonzero(np.isin(rows, np.nonzero(view.far)[0]) & (fates == Fate.FILLED)):
+        names = listing(compress(view.plan.names, view.far[rows[gap]]))
+        mark = f"doubtful: this row's {names} lies far from the values of the fit"
+        fields["reason"][gap] = "; ".join(filter(None, [mark, fields["reason"][gap]]))
     table = pd.DataFrame(fields, dtype=object).assign(probability=probability)
     table.insert(0, "row", view.frame.index.to_flat_index()[rows])
     return table[list(FIELDS)]

@@ -61,6 +61,15 @@ def evident_fates(view: View) -> NDArray[np.uint8]:
     return fates
 
 
+def foreseen_fates(view: View) -> NDArray[np.uint8]:
+    """What becomes of each gap, as far as the recorded cells decide it."""
+    fates = evident_fates(view)
+    for position in view.plan.rules.gates:
+        closed = view.plan.rules.closed(position, view.codes, decided_only=True)
+        fates[closed & view.open[:, position], position] = Fate.SKIPPED
+    return fates
+
+
 def complete(view: View, codes: Floats, rounding: bool) -> Completion:
     """Apply the rules to `candidates`."""
     codes, skipped, conflicted = enforce_shared(view, codes, rounding)
@@ -85,6 +94,7 @@ def with_uncertainty(
     unknown, method = view.method_codes, method and method.along(view.placement.timeline)
     summary = method.summarise(unknown, level) if method else Summary(*[unknown] * 4)
     guess, low, high = (view.to_table(part) for part in (summary.guess, summary.low, summary.high))
+    _widen(view, low, high)
     probability = view.to_table(summary.probability, certain=1)
     proposed = candidates(view, guess, rounding)
     completion = complete(view, proposed, rounding)
@@ -98,6 +108,14 @@ def with_uncertainty(
     return completion, Summary(
         *(np.where(filled, p, np.nan) for p in (codes, probability, low, high))
     )
+
+
+def _widen(view: View, low: Floats, high: Floats) -> None:
+    """A row with a far value is unlike any of the fit, so its intervals span their columns."""
+    if (rows := view.far.any(1)).any():
+        ranges = [c.seen if c.allowed is None else c.allowed[[0, -1]] for c in view.plan.columns]
+        least, most = np.array(ranges).T
+        low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
 
 
 def _bound(view: View, ends: Floats, filled: NDArray[np.bool_], rounding: bool) -> Floats:

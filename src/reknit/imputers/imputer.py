@@ -25,6 +25,7 @@ from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import Table, as_frame, has_names, is_polars
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
+from reknit.table.usual import refuse_far_table
 from reknit.table.view import View
 
 
@@ -49,13 +50,15 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The seed. None takes a fresh one at each fit.
     fill_anyway
         Columns to fill even in a group of rows where they were never recorded, or True for all.
+    allow_far
+        Fill a table even if a column's values lie far from those of the fit, as in other units.
 
     Attributes
     ----------
     columns_
         Per column: its kind, its gaps, and the reason for each decision.
     quality_
-        Per column: the error on held-out cells, beside that of a mean or mode fill.
+        Per column: the error on cells held out like its real gaps, beside a mean or mode fill's.
     broken_rules_
         For each rule that recorded values break, the number of rows. Those values stay.
     history_
@@ -72,6 +75,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         device: str = "auto",
         random_state: int | np.random.RandomState | np.random.Generator | None = 0,
         fill_anyway: bool | str | Iterable[str] = (),
+        allow_far: bool = False,
     ) -> None:
         self.method = method
         self.schema = schema
@@ -79,6 +83,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
         self.fill_anyway = fill_anyway
+        self.allow_far = allow_far
 
     def fit(self, X: Table, y: object = None) -> Self:
         """Learn from a table. Rows with gaps train it too, and `y` is ignored."""
@@ -97,8 +102,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         task = Task(seen.columns, seed, device, seen.repeats, view.placement.intercepts)
         patients, timeline = view.method_patients, view.placement.timeline
         method = make_method(self.method, plan.structure.engine).along(timeline)
+        gaps = quality.real_gaps(view)
         if task.columns:
+            method.real_gaps = gaps
             method.fit(view.method_codes, task, patients)
+            method.real_gaps = None
         method = method.along(None)
         self._start(plan, method, task.seed, has_names(X))
         self.columns_ = plan.describe(view.codes)
@@ -110,7 +118,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ]
         self._assessments: dict[str, dict[str, Any]] = {}
         # Measuring a baseline takes a second fit, so it waits until someone asks.
-        self._unmeasured = (view.method_codes, patients, timeline) if task.columns else None
+        unmeasured = quality.Unmeasured(view.method_codes, gaps, patients, timeline)
+        self._unmeasured = unmeasured if task.columns else None
         if method.held_out is not None:
             self._assess(method.held_out)
             method.held_out = None
@@ -222,9 +231,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """`quality_` by column, with the aggregates behind plots of true against predicted."""
         check_is_fitted(self)
         if self._unmeasured is not None:
-            codes, patients, timeline = self._unmeasured
-            unfitted = make_method(self.method).along(timeline)
-            self._assess(quality.hold_out(unfitted, codes, self.method_.task, patients))
+            unfitted = make_method(self.method).along(self._unmeasured.timeline)
+            self._assess(quality.hold_out(unfitted, self.method_.task, self._unmeasured))
         return self._assessments
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -291,7 +299,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                     f"{self.n_features_in_} features as input. Give it the columns used at fit."
                 )
             frame = frame.set_axis(self.plan_.names, axis=1)
-        return View(self.plan_, frame)
+        view = View(self.plan_, frame)
+        if not self.allow_far:
+            refuse_far_table(self.plan_.columns, view.codes, lambda: view.patients)
+        return view
 
     def __getstate__(self) -> dict[str, Any]:
         """Measure first, so that a pickle does not carry the rows kept for that."""

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from reknit.engine.training import History
-from reknit.table.column import Column
+from reknit.imputers.migrations import upgrade
+from reknit.table.column import Column, Usual
 from reknit.table.plan import Plan
 from reknit.table.schema import Schema, as_schema
 from reknit.table.structures import structures
@@ -27,6 +28,7 @@ _COLUMN = {
     "missing": "missing",
     "not_applicable": "not_applicable",
     "per_patient": "per_patient",
+    "usual": "usual",
     "per_cluster": "per_cluster",
 }
 
@@ -65,6 +67,7 @@ def to_state(saved: SavedImputer) -> dict[str, Any]:
 
 
 def from_state(state: dict[str, Any]) -> SavedImputer:
+    upgrade(state)
     plan = _plan(state["plan"])
     described = state["columns"] | {"suspects": list(map(dict, state["columns"]["suspects"]))}
     return SavedImputer(
@@ -103,6 +106,7 @@ def _plan(state: dict[str, Any]) -> Plan:
             _COLUMN[key]: tuple(value) if isinstance(value, list) else value
             for key, value in entries.items()
         }
+        fields["usual"] = fields["usual"] and Usual(*fields["usual"])
         return Column(**fields)
 
     return Plan(

@@ -1,34 +1,72 @@
-"""How well each column is filled, measured on known cells that were hidden from the fit."""
+"""How well each column's real gaps are filled, judged on recorded cells held out of the fit."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from reknit import scoring
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats, Ints, Mask
+from reknit.imputers.completion import Fate, foreseen_fates
 from reknit.imputers.methods.base import HeldOut, Method, Task
 from reknit.table.column import Column
+from reknit.table.gap_patterns import GapPatterns, questions_in_time
+from reknit.table.patients import first_rows
+from reknit.table.timeline import Timeline
+from reknit.table.view import View
 
 HELD_OUT_SHARE = 0.1
 FEWEST_CELLS = 5
+FEWEST_GRADED = 10
+FEWEST_MISTAKES = 5
 CELLS_PER_POINT = 10  # so that no point describes one patient
-FIELDS = ("kind", "metric", "error", "baseline", "ratio", "coverage", "n_held_out")
+WELL, SOMEWHAT = 0.75, 0.95  # the largest ratios of error to baseline that earn each grade
+CHANCE = 0.025  # one-sided
+N_FLIPS = 400
+FIELDS = ("kind", "metric", "error", "baseline", "ratio", "coverage", "n_held_out", "p_value")
 
 
-def hold_out(unfitted: Method, codes: Floats, task: Task, patients: Ints | None) -> list[HeldOut]:
+class Unmeasured(NamedTuple):
+    """What it takes to measure a method later."""
+
+    codes: Floats
+    gaps: Mask
+    patients: Ints | None
+    timeline: Timeline | None
+
+
+def real_gaps(view: View) -> Mask:
+    """The method's cells that will be filled, unlike those that do not apply."""
+    return view.to_method(foreseen_fates(view) == Fate.FILLED) & np.isnan(view.method_codes)
+
+
+def hold_out(unfitted: Method, task: Task, table: Unmeasured) -> list[HeldOut]:
     """Measure a method that does not measure itself, by fitting it again with cells hidden."""
-    known = ~np.isnan(codes)
-    chance = np.random.default_rng(task.seed).random(codes.shape)
-    hidden = known & (chance < HELD_OUT_SHARE) & (known.sum(0) >= 2 * FEWEST_CELLS)
-    thinned = np.where(hidden, np.nan, codes)
-    unfitted.fit(thinned, task, patients)
-    guess, _, low, high = unfitted.summarise(thinned, 0.9)
-    return [
-        HeldOut(*(part[rows, position] for part in (codes, guess, low, high)))
-        for position, rows in enumerate(hidden.T)
-    ]
+    (codes, gaps, patients, timeline), rng = table, np.random.default_rng(task.seed)
+    known, chance = ~np.isnan(codes), rng.random(codes.shape)
+    repeated = np.zeros_like(known)
+    if patients is not None:  # a patient's one value is hidden in all of their rows, and asked once
+        firsts = first_rows(patients)[patients]
+        per_patient = np.array([column.per_patient for column in task.columns])
+        chance = np.where(per_patient, chance[firsts], chance)
+        repeated = per_patient & (firsts != np.arange(len(codes)))[:, None]
+    held = known & (chance < HELD_OUT_SHARE) & (known.sum(0) >= 2 * FEWEST_CELLS)
+    held &= [column.role != "context" for column in task.columns]
+    if not held.any():
+        return [HeldOut(*np.empty((4, 0)))] * len(task.columns)
+    unfitted.fit(np.where(held, np.nan, codes), task, patients)
+    if unfitted.reads_time and timeline:
+        turns = questions_in_time(timeline, ~known, gaps, held & ~repeated, rng)
+    else:
+        turns = iter([GapPatterns(~known, gaps).questions(held & ~repeated, rng)])
+    answers, columns = [], []
+    for rows, hidden, asked in turns:
+        guess, _, low, high = unfitted.summarise(np.where(hidden, np.nan, codes[rows]), 0.9)
+        answers.append([part[asked] for part in (codes[rows], guess, low, high)])
+        columns.append(np.nonzero(asked)[1])
+    results, places = np.concatenate(answers, 1), np.concatenate(columns)
+    return [HeldOut(*results[:, places == place]) for place in range(len(task.columns))]
 
 
 def plain_fill(column: Column, codes: Floats) -> float:
@@ -57,8 +95,38 @@ def assess(column: Column, held_out: Sequence[HeldOut], plain: float) -> dict[st
         if has_interval
         else np.nan,
         "n_held_out": len(truth),
+        "p_value": _p_value(column, truth - plain, truth - guess) if enough else np.nan,
+        # Where the method sees the column as several, the error and the cells of each.
+        "parts": [
+            [score(true, guessed) if len(true) >= FEWEST_CELLS else np.nan, len(true)]
+            for true, guessed, _, _ in held_out
+        ],
         "agreement": _confusion(truth, guess) if column.is_label else _trend(truth, guess),
     }
+
+
+def _p_value(column: Column, plain_misses: Floats, misses: Floats) -> float:
+    """How often the fills would lead by as much, if each cell's winner were a coin's toss."""
+    both = np.abs([plain_misses, misses])
+    losses = np.sign(both) if column.is_label else (both / (both.max() or 1)) ** 2
+    gains = (losses[0] - losses[1]).astype(np.float32)
+    flipped = np.random.default_rng(0).integers(2, size=(N_FLIPS, len(gains)), dtype=bool)
+    return float((1 + (flipped @ gains <= 0).sum()) / (1 + N_FLIPS))
+
+
+def grade(quality: Mapping[Any, Any]) -> str:
+    """Of one column's assessment, which may be empty."""
+    if quality.get("n_held_out", 0) < FEWEST_GRADED:
+        return "unmeasured"
+    if not quality["ratio"] < SOMEWHAT:  # NaN where the plain fill was perfect and this one was not
+        return "no better"
+    is_label = quality["metric"] != "rmse"
+    if is_label and round(quality["baseline"] * quality["n_held_out"]) < FEWEST_MISTAKES:
+        return "unmeasured"
+    if quality["p_value"] > CHANCE:
+        return "could be chance"
+    mostly_wrong = is_label and quality["error"] > 0.5
+    return "well" if quality["ratio"] <= WELL and not mostly_wrong else "somewhat"
 
 
 def _trend(truth: Floats, guess: Floats) -> list[list[float]]:
@@ -76,5 +144,5 @@ def _confusion(truth: Floats, guess: Floats) -> list[list[float]]:
 
 
 def as_table(assessments: dict[str, dict[str, Any]]) -> pd.DataFrame:
-    rows = [[entry[field] for field in FIELDS] for entry in assessments.values()]
-    return pd.DataFrame(rows, columns=list(FIELDS), index=pd.Index(assessments, name="column"))
+    rows = [[*(entry[field] for field in FIELDS), grade(entry)] for entry in assessments.values()]
+    return pd.DataFrame(rows, pd.Index(assessments, name="column"), [*FIELDS, "grade"])

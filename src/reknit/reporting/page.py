@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from reknit.reporting.plots.comparison import comparison_plots
-from reknit.reporting.plots.plot import MEASURED, Plot
+from reknit.reporting.plots.plot import MEASURED, MUTED, RULE, Plot
 from reknit.reporting.plots.svg import draw_marks, draw_plot
 from reknit.reporting.plots.table import column_plots, gap_plots, status_marks, training_plot
 from reknit.reporting.section import Section, report_sections
@@ -54,14 +54,14 @@ def _starting(plots: dict[str, Plot], start: str) -> list[Plot]:
     return [plot for name, plot in plots.items() if name.startswith(start)]
 
 
-def _condensed(names: list[str], bundles: dict[str, list[str]]) -> list[str]:
-    """Column names, with one entry for a bundle that has many here."""
+def _condensed(names: list[str], bundles: dict[str, list[str]]) -> list[tuple[str, list[str]]]:
+    """Texts with the columns that they stand for. A bundle that has many here is one entry."""
     entries = []
     for bundle, own in bundles.items():
         if len(members := set(own).intersection(names)) > FEW_OF_A_BUNDLE:
             names = [name for name in names if name not in members]
-            entries.append(f"{bundle}: {len(members):,} columns")
-    return entries + names
+            entries.append((f"{bundle}: {len(members):,} columns", sorted(members)))
+    return entries + [(name, [name]) for name in names]
 
 
 def _packed(plots: list[Plot]) -> str:
@@ -88,5 +88,8 @@ _TEMPLATES.filters.update(
     condensed=_condensed,
 )
 _TEMPLATES.globals.update(
-    fewest_patients=FEWEST_PATIENTS, measured=MEASURED, grades=GRADES, status_marks=status_marks
+    fewest_patients=FEWEST_PATIENTS,
+    colours={"recorded": MEASURED, "not_applicable": RULE, "never_recorded": MUTED},
+    grades=GRADES,
+    status_marks=status_marks,
 )

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from reknit.reporting.summary.comparison import summarise_comparison
 from reknit.reporting.summary.table import summarise_table
 from reknit.reporting.totals import Totals
 from reknit.table.frames import Table, as_frame
+from reknit.table.notes import notes_of
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
 from reknit.table.view import View
@@ -87,6 +89,7 @@ def report(
     delta: "Deltas | None" = None,
     patient_data: bool = False,
     schema: SchemaLike = None,
+    source: str | os.PathLike[str] | None = None,
     totals: Totals | None = None,
 ) -> Report:
     """Describe a table's gaps, how well an imputer fills them, or a comparison of methods.
@@ -106,6 +109,8 @@ def report(
         the report holds aggregates only.
     schema
         How to read a table that comes without an imputer.
+    source
+        The table's file, whose name heads the page. `reknit.read` remembers it.
     totals
         The counts for a whole file, where `table` is a sample of its rows.
     """
@@ -114,12 +119,16 @@ def report(
     if path is not None:
         check_path(path)
     if isinstance(table, Comparison):
-        made = Report(summarise_comparison(table))
+        summary, name = summarise_comparison(table), table.source
     else:
         if imputer is not None or not isinstance(table, Sized):
             table, imputer = _in_order(table, imputer)
         view = _checked_view(table, imputer, m, delta, schema)
-        made = Report(summarise_table(view, imputer, m, delta, bool(patient_data), totals))
+        summary = summarise_table(view, imputer, m, delta, bool(patient_data), totals)
+        name = notes_of(view.frame).name
+    today = date.today()
+    origin = {"source": Path(source or name).name or None, "date": f"{today.day} {today:%B %Y}"}
+    made = Report(summary | origin)
     if path is not None:
         made.save(path)
     return made

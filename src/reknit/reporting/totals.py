@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reknit.imputers.cells import reason, status
-from reknit.imputers.completion import Fate, evident_fates
+from reknit.imputers.completion import foreseen_fates
 from reknit.reporting.summary.parts import GapCounts
 from reknit.table.plan import Plan
 from reknit.table.view import View
@@ -32,15 +32,6 @@ def foreseen_gaps(plan: Plan, frame: pd.DataFrame) -> Counter[tuple[str, str, st
     return count_gaps(plan, foreseen_fates(View(plan, frame)))
 
 
-def foreseen_fates(view: View) -> Fates:
-    """What becomes of each gap, as far as the observed cells decide it."""
-    fates = evident_fates(view)
-    for position in view.plan.rules.gates:
-        closed = view.plan.rules.closed(position, view.codes, decided_only=True)
-        fates[closed & view.open[:, position], position] = Fate.SKIPPED
-    return fates
-
-
 def count_gaps(plan: Plan, fates: Fates) -> Counter[tuple[str, str, str]]:
     gaps: Counter[tuple[str, str, str]] = Counter()
     for column, own in zip(plan.columns, fates.T, strict=True):
@@ -50,31 +41,47 @@ def count_gaps(plan: Plan, fates: Fates) -> Counter[tuple[str, str, str]]:
     return gaps
 
 
+def is_inferred(reason: str) -> bool:
+    """Whether gaps stay empty on the evidence of the data alone, with nothing declared."""
+    return reason.startswith(("never recorded", "only ever recorded"))
+
+
 def by_status(gaps: Gaps) -> GapCounts:
-    filled, inapplicable = (
-        sum(count for key, count in gaps.items() if key[1] == own)
-        for own in ("filled", "not_applicable")
+    counts: Counter[str] = Counter()
+    for (_, own, why), count in gaps.items():
+        counts[own] += count
+        counts["never_recorded"] += count * (own == "not_applicable" and is_inferred(why))
+    return GapCounts(
+        gaps=sum(gaps.values()),
+        filled=counts["filled"],
+        unfilled=counts["unfilled"],
+        missing=counts["filled"] + counts["unfilled"],
+        not_applicable=counts["not_applicable"],
+        never_recorded=counts["never_recorded"],
     )
-    n_gaps = sum(gaps.values())
-    unfilled = n_gaps - filled - inapplicable
-    return GapCounts(gaps=n_gaps, filled=filled, not_applicable=inapplicable, unfilled=unfilled)
+
+
+def set_aside(counts: GapCounts) -> list[str]:
+    """The gaps that are not counted as missing, as parts of a sentence."""
+    inferred = counts["never_recorded"]
+    declared = counts["not_applicable"] - inferred
+    parts = [f"{declared:,} {'does' if declared == 1 else 'do'} not apply"] * bool(declared)
+    lie = "lies" if inferred == 1 else "lie"
+    return parts + [f"{inferred:,} {lie} where the column was never recorded"] * bool(inferred)
 
 
 def headline(gaps: Gaps, done: bool) -> str:
     """What became of the gaps or, before any is filled, what will. The terminal says it too."""
     counts = by_status(gaps)
-    n_gaps, n_filled = counts["gaps"], counts["filled"]
-    n_not_applicable, n_unfilled = counts["not_applicable"], counts["unfilled"]
-    if not n_gaps:
+    n_filled, n_unfilled = counts["filled"], counts["unfilled"]
+    if not counts["gaps"]:
         return "The table has no gaps"
-    if n_not_applicable == n_gaps:
+    if not (counts["missing"] or counts["never_recorded"]):
         return "Nothing needs filling: no gap applies to its patient"
     filled = f"{were(n_filled)} filled" if done else "can be filled"
-    if n_filled == n_gaps:
+    if n_filled == counts["gaps"]:
         return f"The one gap {filled}" if n_filled == 1 else f"All {n_filled:,} gaps {filled}"
     unfilled = f"{were(n_unfilled)} not" if done else "cannot"
     parts = [f"{counted(n_filled, 'gap')} {filled}"]
     parts += [f"{n_unfilled:,} {unfilled}"] * bool(n_unfilled)
-    do = "does" if n_not_applicable == 1 else "do"
-    parts += [f"{n_not_applicable:,} {do} not apply"] * bool(n_not_applicable)
-    return joined(parts)
+    return joined(parts + set_aside(counts))

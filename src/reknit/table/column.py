@@ -8,7 +8,7 @@ first seen after fitting: it stays as it is, and tells the model nothing.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,17 @@ from reknit.table.schema import CLOCK_KINDS, PASSED_KINDS
 from reknit.table.spelling import Level
 
 UNKNOWN = math.inf
+
+
+class Usual(NamedTuple):
+    """Where a column's values lay at the fit. Each is rounded outwards."""
+
+    floor: float  # beyond this and the ceiling, a value is not trusted
+    least: float  # several patients reach this, and `most`
+    low: float  # from here to `high` lie the central values
+    high: float
+    most: float
+    ceiling: float
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,7 @@ class Column:
     missing: tuple[Level, ...] = ()
     not_applicable: tuple[Level, ...] = ()
     per_patient: bool = False  # one value for all of a patient's rows
+    usual: Usual | None = None  # for measurements
     per_cluster: bool = False  # and for all of a cluster's
 
     @property

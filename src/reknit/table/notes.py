@@ -30,6 +30,7 @@ class FileNotes(dict[str, Any]):
         source: Any = None,
     ) -> None:
         super().__init__()
+        self.name = ""  # of the file
         self.columns, self.codes, self.source = columns or {}, codes or {}, source
 
     def __deepcopy__(self, memo: object) -> "FileNotes":

@@ -22,6 +22,7 @@ from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema, no_such_colu
 from reknit.table.structure import MethodColumns, Structure
 from reknit.table.structures import structures
 from reknit.table.suspects import suspect_codes
+from reknit.table.usual import with_usual
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Plan:
         columns = spare_the_living(columns, codes, list(entries.values()))
         structure, columns = structure.settled(table, columns, codes, entries)
         plan = cls(
-            tuple(columns),
+            with_usual(columns, codes, patients, {*structure.governed, structure.time or ""}),
             structure,
             (*schema.constraints, *structure.ties),
             {name: entry.equals for name, entry in entries.items() if entry.equals},

@@ -9,6 +9,7 @@ from reknit.arrays import Floats, Ints, Mask
 from reknit.table.patients import first_rows, patient_values
 from reknit.table.plan import Plan
 from reknit.table.profile import Profiles
+from reknit.table.usual import far_cells
 
 
 class View:
@@ -28,6 +29,11 @@ class View:
         return self.plan.patients(self.frame)
 
     @cached_property
+    def far(self) -> Mask:
+        """Recorded values so far from those of the fit that nothing is filled from them."""
+        return far_cells(self.plan.columns, self.codes)
+
+    @cached_property
     def method_rows(self) -> Ints:
         """For each of the method's rows, the first table row that it covers."""
         return first_rows(self.placement.rows)
@@ -44,6 +50,7 @@ class View:
         plan, usable = self.plan, self.codes.copy(order="F")
         for column, values in zip(plan.columns, usable.T, strict=True):
             values[np.isinf(values) | column.outside(values)] = np.nan
+        usable[self.far] = np.nan
         plan.structure.keep_ties(plan.columns, usable, self.open)
         shape = len(self.method_rows), len(plan.method_columns.origins)
         codes = np.full(shape, np.nan, order="F")

@@ -83,7 +83,7 @@ class Mouth:
     teeth: dict[int, str]  # labels by Universal number
     sites: Sequence[str]
     scale: Sequence[int]  # the values to name, from 0 to that at the tips of the roots
-    lines: Sequence[str]  # the name of each line of numbers
+    lines: Sequence[str]  # the name of each line of text, of which the first names the sites
 
     @cached_property
     def rows(self) -> dict[tuple[bool, bool], Row]:
@@ -127,7 +127,8 @@ class Mouth:
             heights = [self.height(row, value) for row in rows for value in values]
             return [((-reach, y), (reach, y)) for y in heights]
 
-        names = [(-reach, row.top + HEADING * 0.6, self._name(row)) for row in rows]
+        spots = [(self.place(tooth, site), site) for tooth in self.teeth for site in self.sites]
+        sites = [(x, row.line(0), "" if self.by_tooth else own.upper()) for (x, row), own in spots]
         backdrop: list[Mark] = [
             *self._teeth([t for t in others if t not in self.teeth], WHITE, RULING),
             *self._teeth(list(self.teeth), IVORY, EDGE),
@@ -135,12 +136,13 @@ class Mouth:
             Lines(across([0]), EDGE, width=1),
             Areas(boxes, BOXES, outline=RULE),
             Words([(centre(t), row.along(-CROWN * 0.6), self.teeth[t]) for t, row in standing]),
-            Words(names, anchor="start", bold=True),
+            Words(sites, MUTED, fine=True),
             Words([(-0.2, HEADING * 0.6, "← Patient's right")], MUTED, "end"),
             Words([(0.2, HEADING * 0.6, "Patient's left →")], MUTED, "start"),
         ]
         ticks = [(self.height(row, value), str(value)) for row in rows for value in self.scale]
         ticks += [(row.line(k), name) for row in rows for k, name in enumerate(self.lines)]
+        ticks += [(row.top + HEADING * 0.6, self._name(row)) for row in rows]
         height = self._row_height * len(rows) + 8
         x, y = Axis(-reach, reach), Axis(height, 0, ticks)
         return Plot(title, x, y, marks, height, wide=True, backdrop=backdrop)

@@ -29,7 +29,7 @@ from reknit.reporting.plots.plot import (
 NAMES = {"depth": "Probing depth", "attachment": "Attachment level"}
 GUM, FILLED_TEXT = "#cc79a7", "#b34e00"  # the text is darker than its marks, to be read
 LAYERS = ("measured", "filled", "low", "high")
-KEY = ("Measured", "Filled", "Its 90% interval")
+KEY = ("Recorded", "Filled", "Its 90% interval")
 SHORTEST_SCALE, SCALE_STEP = 6, 2  # in millimetres
 DEEP_POCKET = 4
 CAP = 0.04  # half the width of an interval's end
@@ -44,7 +44,8 @@ def measurement_name(measurement: str) -> str:
 
 
 def cohort_plot(chart: dict[str, Any], measurement: str) -> Plot:
-    layers = _layers(chart["cohort"][measurement])
+    # The mean of many intervals says little, so the errors have a plot of their own.
+    layers = _layers({layer: chart["cohort"][measurement].get(layer) for layer in LAYERS[:2]})
     mouth = _mouth(chart, measurement, [layers])
     labels = _keyed([layers])
     apart = APART * _shows("filled", [layers])
@@ -89,7 +90,7 @@ def _title(measurement: str) -> str:
 
 def _layers(listed: dict[str, Any]) -> Layers:
     blank = np.full(np.shape(listed["measured"]), np.nan)
-    return {layer: np.array(listed.get(layer, blank), dtype=float) for layer in LAYERS}
+    return {layer: np.array(listed.get(layer) or blank, dtype=float) for layer in LAYERS}
 
 
 def _shows(layer: str, charts: list[Layers]) -> bool:
@@ -107,7 +108,7 @@ def _mouth(chart: dict[str, Any], measurement: str, charts: list[Layers]) -> Mou
     step *= math.ceil(most / step / 4) or 1
     scale = range(0, math.ceil(max(most, least)) + step, step)
     teeth = {tooth["number"]: tooth["label"] for tooth in chart["teeth"]}
-    lines = ["Measured"] + ["Filled"] * _shows("filled", charts)
+    lines = ["Site", "Recorded"] + ["Filled"] * _shows("filled", charts)
     return Mouth(teeth, chart["sites"][measurement], scale, lines)
 
 
@@ -149,7 +150,7 @@ def _recorded(value: float) -> str:
 def _numbers(
     mouth: Mouth, layers: Layers, spell: Callable[[float], str], bold_from: float
 ) -> Iterator[Mark]:
-    for line, (layer, colour) in enumerate((("measured", MEASURED), ("filled", FILLED_TEXT))):
+    for line, (layer, colour) in enumerate((("measured", MEASURED), ("filled", FILLED_TEXT)), 1):
         places = defaultdict(list)
         for x, row, value in _sites(mouth, layers[layer]):
             if not math.isnan(value):

@@ -8,6 +8,7 @@ import numpy as np
 from reknit.arrays import Floats, Ints
 from reknit.dental.chart import Chart
 from reknit.dental.report.plots import cohort_plot, measurement_name, patient_plots
+from reknit.dental.report.reliability import reliability, reliability_plot
 from reknit.dental.structure import ABSENT, chart_of
 from reknit.reporting.plots.plot import Plot
 from reknit.reporting.section import Section
@@ -30,6 +31,8 @@ class ChartSection(Section):
         plots = {}
         for measurement in part["sites"]:
             plots[f"chart: {measurement}"] = cohort_plot(part, measurement)
+            if part["reliability"][measurement]:
+                plots[f"reliability: {measurement}"] = reliability_plot(part, measurement)
             for number, plot in enumerate(patient_plots(part, measurement), 1):
                 plots[f"chart: {measurement}, patient {number}"] = plot
         return plots
@@ -69,6 +72,11 @@ def _describe(sample: Sample, chart: Chart, columns: list[ColumnSummary], privat
         },
         "patients": [],
     }
+    errors, counts = (mouths(own) for own in _held_out(sample))
+    described["reliability"] = {
+        name: reliability(described, name, *(np.fmax.reduce(own[name]) for own in (errors, counts)))
+        for name in chart.sites
+    }
     n_sites = len(teeth) * sum(map(len, chart.sites.values()))
     identifiers = [column.name for column in plan.columns if column.kind == "identifier"]
     keys = list(filter(None, [plan.structure.group or next(iter(identifiers), ""), chart.visit]))
@@ -78,6 +86,18 @@ def _describe(sample: Sample, chart: Chart, columns: list[ColumnSummary], privat
         name = name or f"in row {sample.rows[row] + 1}"
         described["patients"].append({"name": name, "absent": absent[mouth], "chart": own})
     return described
+
+
+def _held_out(sample: Sample) -> Floats:
+    """For each cell of the table, the held-out error at its site, and the cells behind that."""
+    view, origins = sample.view, sample.view.plan.method_columns.origins
+    by_place = np.full((len(origins) + 1, 2), np.nan)  # the last is for cells with no place
+    spread = np.full((2, *view.codes.shape), np.nan)
+    for position, places in view.placement.places.items():
+        if parts := sample.assessments.get(view.plan.names[position], {}).get("parts"):
+            by_place[np.flatnonzero(origins == position)] = parts
+            spread[:, :, position] = by_place[np.atleast_1d(places)].T
+    return spread
 
 
 def _pooled(qualities: list[Part | None]) -> Part | None:
@@ -111,4 +131,4 @@ def _means(values: Floats, patients: Ints) -> Floats:
     mouth, site = np.nonzero(known.reshape(len(known), -1))
     sizes = patients_per(site, patients[mouth], known[0].size).reshape(known[0].shape)
     means = np.nansum(values, axis=0) / np.maximum(known.sum(0), 1)
-    return np.where(sizes >= FEWEST_PATIENTS, means.round(2), np.nan)
+    return np.where(sizes >= FEWEST_PATIENTS, means, np.nan)

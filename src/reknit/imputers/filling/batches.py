@@ -44,6 +44,7 @@ class Request:
     delta: Deltas
     batch_rows: int | None
     scheduler: str | None
+    allow_far: bool = False
 
 
 class Filled(NamedTuple):

@@ -42,7 +42,8 @@ def impute_file(stream: Stream, request: Request) -> Done:
     with cluster.connected(request.scheduler) if request.scheduler else nullcontext(map) as run:
         sample = as_frame(stream.sample(resolve_seed(imputer.random_state), schema))
         if request.model:
-            imputer.plan_.encode(sample.iloc[:0])  # refuses other columns than the model's
+            # Refuses other columns than the model's, and other units.
+            imputer.set_params(allow_far=request.allow_far).view(sample)
             ends = _batch_ends(stream, request, imputer.plan_.structure.batch_key)
         else:
             if request.delta:
@@ -51,6 +52,7 @@ def impute_file(stream: Stream, request: Request) -> Done:
             imputer.fit(sample).assessments()
         if request.save_model:
             imputer.save(request.save_model)
+        imputer.allow_far = True  # one batch of a sorted file may lie anywhere
         return Done(imputer, sample, fill_file(imputer, request, stream, ends, run))
 
 

@@ -16,6 +16,7 @@ from reknit.imputers.row_sample import Sampler, join, sampling_key
 from reknit.table.column import UNKNOWN
 from reknit.table.plan import Plan
 from reknit.table.schema import Schema
+from reknit.table.usual import far_cells
 
 BATCH_CELLS = 1_500_000
 MOST_BATCH_CELLS = 8_000_000  # where patients' rows are spread over the file
@@ -105,6 +106,7 @@ class Counts:
     gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # column, status, reason
     broken_rules: Counter[str] = field(default_factory=Counter)
     unknown: Counter[str] = field(default_factory=Counter)  # by column: new labels, stray words
+    far: Counter[str] = field(default_factory=Counter)  # by column: see `View.far`
 
     @classmethod
     def of(
@@ -116,9 +118,12 @@ class Counts:
             for column, own in zip(plan.columns, codes.T, strict=True)
             if column.modelled
         }
-        return cls(+Counter(gaps), Counter(plan.rules.broken_by(codes)), +Counter(unknown))
+        far = dict(zip(plan.names, far_cells(plan.columns, codes).sum(0).tolist(), strict=True))
+        broken = plan.rules.broken_by(codes)
+        return cls(+Counter(gaps), Counter(broken), +Counter(unknown), +Counter(far))
 
     def add(self, other: "Counts") -> None:
         self.gaps += other.gaps
         self.broken_rules += other.broken_rules
         self.unknown += other.unknown
+        self.far += other.far

@@ -39,6 +39,7 @@ class Auto(Method):
         rng = np.random.default_rng(task.seed)
         # Shuffled, so that any leading rows are a fair sample.
         sample = rng.permutation(len(codes))[: min(MOST_ROWS, max(1000, MOST_CELLS // len(bins)))]
+        gaps = np.isnan(codes) if self.real_gaps is None else self.real_gaps
         codes, scored = codes[sample], _worth_predicting(codes, task, patients)[sample]
         n_features = encoding.n_ordered + sum(encoding.n_classes)
         recipe = recipe_for(
@@ -58,7 +59,13 @@ class Auto(Method):
         network.requires_grad_(False)
         probes = hide_in_turn(network, data, generator)
         self.calibration, self.held_out = calibrate(
-            network, encoding, data, codes[:, encoding.order], probes
+            network,
+            encoding,
+            data,
+            codes[:, encoding.order],
+            probes,
+            gaps[sample][:, encoding.order],
+            rng,
         )
         self.tilt = fit_tilt(network, encoding, self.calibration, data, probes)
         # Columns with fewer gaps are drawn first, which is exact where patients drop out in turn.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError
 from reknit.settings import check_imputations
 from reknit.table.task import Draw, HeldOut, Summary, Task
@@ -31,6 +31,7 @@ class Method(ABC):
     task: Task
     history: "History | None" = None  # for methods that train a network
     held_out: Sequence[HeldOut] | None = None  # per column, where fitting measures itself
+    real_gaps: Mask | None = None  # during `fit`: the NaN cells that will be filled
     reads_time: ClassVar[bool] = False
     timeline: Timeline | None = None  # of the rows in hand, for a method that reads time
     # Whether `draw` takes all rows of a patient or cluster at once, and makes them cohere itself.

@@ -45,11 +45,13 @@ def draw_plot(plot: Plot) -> Markup:
         f'<figure class="plot{sizes}"><figcaption>{escape(plot.title)}</figcaption>',
         f'<ul class="key">{key}</ul>' * bool(key),
         f'<div class="y-label">{escape(plot.y.label)}</div>' * bool(plot.y.label),
-        f'<div class="frame{" scroll" * plot.wide}" ',
-        f'style="--gutter:{gutter:.1f}ch;--height:{plot.height}px">',
-        f'<div class="names">{names}</div><svg role="img" aria-label="{described}">',
+        f'<div class="frame" style="--gutter:{gutter:.1f}ch;--height:{plot.height}px">',
+        f'<div class="names">{names}</div>',
+        '<div class="scroll" tabindex="0">' * plot.wide,  # the names stay in view
+        f'<svg role="img" aria-label="{described}">',
         draw_marks(plot, [*_grid(plot), *plot.backdrop]),
         f'<g class="marks">{draw_marks(plot, plot.marks)}</g><g class="ticks">{ticks}</g></svg>',
+        "</div>" * plot.wide,
         f'<div class="x-label">{escape(plot.x.label)}</div></div></figure>',
     ]
     return Markup("".join(parts))

@@ -13,7 +13,6 @@ from reknit.reporting.plots.plot import (
     INK,
     MEASURED,
     MUTED,
-    RULE,
     WHITE,
     Areas,
     Axis,
@@ -40,7 +39,7 @@ HEIGHT = 130
 LABEL_HEIGHT = 24
 TALLEST_PEAK = 2.5  # best guesses pile up: they are cut off at this multiple of the other curves
 OBSERVED = tint(MEASURED, 0.35)
-TITLES = ("Observed values", "Observed against filled")
+TITLES = ("Recorded values", "Recorded against filled")
 FILLS = {"guessed": "Best guesses", "drawn": "Draws"}
 
 
@@ -50,12 +49,11 @@ def status_marks(summary: TableSummary) -> dict[Status, tuple[str, str]]:
     return {
         "filled": (FILLED, "Filled" if done else "Can be filled"),
         "unfilled": (INK, "Left empty" if done else "Cannot be filled"),
-        "not_applicable": (RULE, "Does not apply"),
     }
 
 
 def gap_plots(summary: TableSummary) -> dict[str, Plot]:
-    ranked = sorted((c for c in summary["columns"] if c["gaps"]), key=lambda c: -c["gaps"])
+    ranked = sorted((c for c in summary["columns"] if c["missing"]), key=_most_missing)
     gaps = summary["gaps"]
     plots = {"gaps": _counts(summary, ranked)} if ranked else {}
     places = {name: place for place, name in enumerate(gaps["columns"])}
@@ -70,6 +68,10 @@ def gap_plots(summary: TableSummary) -> dict[str, Plot]:
     return plots
 
 
+def _most_missing(column: ColumnSummary) -> float:
+    return -column["missing_share"]
+
+
 def n_named(n_names: int) -> int:
     return n_names if n_names <= MOST_NAMES else NAMES_OF_MANY
 
@@ -80,20 +82,22 @@ def _grid(title: str, names: list[str], x: Axis, marks: list[Mark]) -> Plot:
 
 
 def _counts(summary: TableSummary, ranked: list[ColumnSummary]) -> Plot:
-    shown, n_rows = ranked[: n_named(len(ranked))], summary["table"]["rows"]
+    shown = ranked[: n_named(len(ranked))]
     reached, marks = [0.0] * len(shown), list[Mark]()
     for status, (colour, label) in status_marks(summary).items():
         bars = []
         for place, column in enumerate(shown):
-            start, reached[place] = reached[place], reached[place] + column[status] / n_rows
+            start = reached[place]
+            reached[place] += column["missing_share"] * column[status] / column["missing"]
             if column[status]:
                 bars.append(box(start, reached[place], place - 0.36, place + 0.36))
         marks += [Areas(bars, colour, label)] if bars else []
-    counts = [(end + reached[0] / 50, k, f"{shown[k]['gaps']:,}") for k, end in enumerate(reached)]
-    x = number_axis(0, reached[0], "Share of rows", "share", grid=True)
+    texts = [f"{column['missing']:,}" for column in shown]
+    counts = [(end + reached[0] / 50, k, texts[k]) for k, end in enumerate(reached)]
+    x = number_axis(0, reached[0], "Share missing", "share", grid=True)
     return Plot(
-        "Gaps per column" + f": the {len(shown)} with most" * (len(shown) < len(ranked)),
-        replace(x, end=reached[0] * (1.08 + 0.045 * len(counts[0][2]))),
+        "Missing values" + f": the {len(shown)} with most" * (len(shown) < len(ranked)),
+        replace(x, end=reached[0] * (1.08 + 0.045 * max(map(len, texts)))),
         name_axis([column["name"] for column in shown]),
         [*marks, Words(counts, MUTED, "start")],
         ROW_HEIGHT * len(shown),
@@ -109,7 +113,7 @@ def _matrix(bands: list[list[float]], order: list[int]) -> tuple[Axis, list[Mark
             end = start + len(list(run)) / len(bands)
             by_shade[shade].append(box(start, end, row - half, row + half))
             start = end
-    keyed = {0: "No gaps", N_SHADES // 2: "Half", N_SHADES: "All gaps"}
+    keyed = {0: "Not missing", N_SHADES // 2: "Half", N_SHADES: "All missing"}
     marks: list[Mark] = [
         Areas(by_shade[shade], tint(INK, 0.05 + 0.95 * shade / N_SHADES), keyed.get(shade, ""))
         for shade in sorted({*by_shade, *keyed})
@@ -127,7 +131,7 @@ def _patterns(patterns: list[dict[str, Any]], order: list[int]) -> tuple[Axis, l
             cells[pattern["gaps"][place]].append(cell)
     ticks = [(k, percent(pattern["share"]).rstrip("%")) for k, pattern in enumerate(patterns)]
     x = Axis(-0.5, len(patterns) - 0.5, ticks, "% of rows with each pattern")
-    return x, [Areas(cells[0], FAINT, "Recorded"), Areas(cells[1], INK, "Gap")]
+    return x, [Areas(cells[0], FAINT, "Not missing"), Areas(cells[1], INK, "Missing")]
 
 
 def column_plots(column: ColumnSummary, written: str) -> dict[str, Plot]:
@@ -176,7 +180,7 @@ def _histogram(shares: dict[str, Any], fills: list[str]) -> Plot:
         corners = [(edge, min(height, top)) for pair, height in tops for edge in pair]
         return [(edges[0], 0), *corners, (edges[-1], 0)]
 
-    marks: list[Mark] = [Areas([steps("observed")], OBSERVED, "Observed" * bool(fills))]
+    marks: list[Mark] = [Areas([steps("observed")], OBSERVED, "Recorded" * bool(fills))]
     marks += [Lines([steps(name)], FILLED, FILLS[name], 1.8) for name in fills[:1]]
     marks += [Lines([steps(name)], INK, FILLS[name], 1.1, dashed=True) for name in fills[1:]]
     if peak > top:
@@ -193,7 +197,7 @@ def _bars(shares: dict[str, Any], fills: list[str]) -> Plot:
         return [box(0, share, k + top, k + bottom) for k, share in enumerate(shares[name])]
 
     observed = bars("observed", -0.38, 0.04 if fills else 0.38)
-    marks: list[Mark] = [Areas(observed, OBSERVED, "Observed" * bool(fills))]
+    marks: list[Mark] = [Areas(observed, OBSERVED, "Recorded" * bool(fills))]
     marks += [Areas(bars(name, 0.08, 0.36), FILLED, FILLS[name]) for name in fills[:1]]
     for name in fills[1:]:
         points = [(share, k + 0.22) for k, share in enumerate(shares[name])]

@@ -52,7 +52,7 @@ def _headline(scored: list[dict[str, Any]]) -> str:
 
 
 def _lead(scored: list[dict[str, Any]]) -> Iterator[str]:
-    yield "Known cells were hidden, and every method filled the same ones."
+    yield "Recorded cells were hidden, and every method filled the same ones."
     if len(scored) < 2:
         return
     best = scored[0]
@@ -96,7 +96,7 @@ def _cautions(
 def _paragraph(methods: list[str], notes: list[str], scored: list[dict[str, Any]]) -> Iterator[str]:
     yield (
         f"We compared {counted(len(methods), 'imputation method')} with reknit "
-        f"{reknit.__version__}, by hiding observed values and imputing them."
+        f"{reknit.__version__}, by hiding recorded values and imputing them."
     )
     yield from notes
     yield (

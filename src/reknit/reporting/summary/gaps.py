@@ -28,15 +28,15 @@ MOST_LABELS = 12
 MOST_PREDICTORS = 3
 
 
-def describe_gaps(sample: Sample) -> dict[str, Any]:
-    """Each list of shares or flags runs over `columns`, which are those with gaps."""
-    counts = np.count_nonzero(sample.fates, axis=0)
+def describe_gaps(sample: Sample, complete_share: float) -> dict[str, Any]:
+    """Each list of shares or flags runs over `columns`, those with missing values."""
+    counts = sample.missing.sum(0)
     gappiest = np.argsort(-counts, kind="stable")[:MOST_COLUMNS]
     positions = np.sort(gappiest[counts[gappiest] > 0])
     return {
         "columns": [sample.view.plan.names[position] for position in positions],
         "bands": _bands(sample, positions),
-        **_patterns(sample, positions),
+        **_patterns(sample, positions, complete_share),
         **gap_predictors(sample, positions),
     }
 
@@ -45,14 +45,14 @@ def _bands(sample: Sample, positions: Any) -> list[Any]:
     """For runs of patients in the table's order, the share of each column's cells that are gaps."""
     n_patients = int(sample.view.patients.max()) + 1
     n_bands = min(MOST_BANDS, n_patients // (2 * FEWEST_PATIENTS))
-    band, gaps = sample.view.patients * n_bands // n_patients, sample.fates[:, positions] > 0
+    band, gaps = sample.view.patients * n_bands // n_patients, sample.missing[:, positions]
     return [np.ceil(100 * gaps[band == number].mean(0)) / 100 for number in range(n_bands)]
 
 
-def _patterns(sample: Sample, positions: Any) -> dict[str, Any]:
+def _patterns(sample: Sample, positions: Any, complete_share: float) -> dict[str, Any]:
     if not len(positions):
         return {"patterns": [], "n_patterns": 1}
-    gaps = sample.fates[:, positions] > 0
+    gaps = sample.missing[:, positions]
     _, first, pattern, counts = np.unique(
         np.packbits(gaps, axis=1),
         return_index=True,
@@ -61,10 +61,12 @@ def _patterns(sample: Sample, positions: Any) -> dict[str, Any]:
         axis=0,
     )
     shared = patients_per(pattern.ravel(), sample.view.patients, len(counts)) >= FEWEST_PATIENTS
+    # The table's own share of complete rows, which a sample's would contradict.
+    shares = np.where(gaps[first].any(1), counts / len(gaps), complete_share)
     commonest = [place for place in np.argsort(-counts, kind="stable") if shared[place]]
     return {
         "patterns": [
-            {"share": counts[place] / len(gaps), "gaps": gaps[first[place]].astype(int)}
+            {"share": shares[place], "gaps": gaps[first[place]].astype(int)}
             for place in commonest[:MOST_PATTERNS]
         ],
         "n_patterns": len(counts),

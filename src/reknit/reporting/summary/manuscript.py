@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reknit.reporting.summary.parts import Run, TableSummary
 from reknit.reporting.summary.sample import LEVEL
-from reknit.words import counted, joined, percent
+from reknit.words import counted, joined, percent, were
 
 _METHODS = {
     "auto": "an ensemble of denoising autoencoders trained on the incomplete data",
@@ -36,37 +36,38 @@ def _missingness(summary: TableSummary) -> Iterator[str]:
     table, gaps = summary["table"], summary["gaps"]
     records, variables = counted(table["rows"], "record"), counted(table["columns"], "variable")
     yield f"The data held {records} of {variables}."
-    if table["not_applicable"]:
+    if declared := table["not_applicable"] - table["never_recorded"]:
         yield (
-            f"Empty cells that did not apply to their record (n = {table['not_applicable']:,}) "
-            "were not counted as missing."
+            f"Empty cells that did not apply to their record (n = {declared:,}) were not counted "
+            "as missing."
         )
-    rates = {
-        column["name"]: missing / (table["rows"] - column["not_applicable"])
-        for column in summary["columns"]
-        if (missing := column["gaps"] - column["not_applicable"])
-    }
+    if names := [column["name"] for column in summary["columns"] if column["never_recorded"]]:
+        yield (
+            f"In some groups of records, {joined(names)} {were(len(names))} never recorded. We "
+            "inferred these groups from the data, assumed that no value belonged there, and did "
+            f"not count those cells (n = {table['never_recorded']:,}) as missing."
+        )
+    rates = {c["name"]: c["missing_share"] for c in summary["columns"] if c["missing"]}
     if not rates:
         yield "No value was missing."
         return
-    n_missing = table["gaps"] - table["not_applicable"]
     most = [f"{name} ({percent(rates[name])})" for name in sorted(rates, key=lambda n: -rates[n])]
     yield (
-        f"Values were missing in {counted(n_missing, 'cell')} "
-        f"({percent(n_missing / (table['cells'] - table['not_applicable']))}) of "
+        f"Values were missing in {counted(table['missing'], 'cell')} "
+        f"({percent(table['missing_share'])}) of "
         f"{counted(len(rates), 'variable')}, most often in {joined(most[:3])}; "
         f"{'about ' * table['complete_share_is_estimated']}{percent(table['complete_share'])} of "
         "the records were complete."
     )
     if predictors := list(dict.fromkeys(entry["predictor"] for entry in gaps["predictors"])):
         yield (
-            f"Missingness was associated with the observed values of {joined(predictors, 3)} "
+            f"Missingness was associated with the recorded values of {joined(predictors, 3)} "
             "(Fisher's exact tests with Bonferroni's correction), so the data were not missing "
             "completely at random."
         )
     elif gaps["n_tests"]:
         yield (
-            "No association of missingness with observed values was found (Fisher's exact tests "
+            "No association of missingness with recorded values was found (Fisher's exact tests "
             "with Bonferroni's correction)."
         )
 
@@ -92,8 +93,14 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
     if table["unfilled"]:
         names = [column["name"] for column in summary["columns"] if column["unfilled"]]
         yield f"We left {counted(table['unfilled'], 'missing value')} in {joined(names)} empty."
-    if run["rules"]:
-        yield f"Imputed values obeyed these rules: {'; '.join(run['rules'])}."
+    inferred = run["inferred_rules"]
+    if declared := [rule for rule in run["rules"] if rule not in inferred]:
+        yield f"Imputed values obeyed the rules that we declared: {'; '.join(declared)}."
+    if inferred:
+        yield (
+            "The software inferred these rules from the recorded values, and we assumed that they "
+            f"held for the missing ones: {'; '.join(inferred)}."
+        )
     if run["group"]:
         yield f"Records were grouped into patients by {run['group']}."
 
@@ -101,10 +108,13 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
 def _checks(summary: TableSummary) -> Iterator[str]:
     measured = [c["quality"] for c in summary["columns"] if c["filled"] and c["quality"]]
     if ratios := [quality["ratio"] for quality in measured if quality["ratio"] is not None]:
+        is_patterned = any(quality["p_value"] for quality in measured)
+        patterns = " in the patterns of the missing ones" * is_patterned
         spread = f" (median over variables; range {min(ratios):.2f} to {max(ratios):.2f})"
         yield (
-            f"On held-out observed values, the error was {statistics.median(ratios):.2f} times "
-            f"that of mean or mode imputation{spread * (len(ratios) > 1)}."
+            f"On recorded values that were held out{patterns}, the error was "
+            f"{statistics.median(ratios):.2f} times that of "
+            f"mean or mode imputation{spread * (len(ratios) > 1)}."
         )
     if covered := [quality for quality in measured if quality["coverage"] is not None]:
         share = statistics.fmean(

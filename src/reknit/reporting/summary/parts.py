@@ -12,8 +12,10 @@ Part = dict[str, Any]  # one that a single plot or section reads
 class GapCounts(TypedDict):
     gaps: int
     filled: int  # or, in an inspection, fit to be filled
-    not_applicable: int
     unfilled: int
+    missing: int  # those two together: every share of missing values counts these
+    not_applicable: int
+    never_recorded: int  # those of `not_applicable` that rest on a rule inferred from the data
 
 
 class TableCounts(GapCounts):
@@ -22,15 +24,18 @@ class TableCounts(GapCounts):
     cells: int
     complete_share: float
     complete_share_is_estimated: bool
+    missing_share: float
     rows_plotted: int
 
 
 class ColumnSummary(GapCounts):
     name: str
     kind: str
+    missing_share: float  # of the rows to which it applies
     outcomes: list[Part]  # each a status, a reason and a count
     has_suspect_codes: bool
     has_inferred_rule: bool
+    far: int  # recorded values so far from those of the fit that they were not used
     grade: str | None
     quality: Part | None  # a row of `Imputer.quality_`
     distribution: Part | None
@@ -46,6 +51,7 @@ class Run(TypedDict):
     rows_at_fit: int
     group: str | None
     rules: list[str]
+    inferred_rules: list[str]  # those of `rules` that nobody declared
     broken_rules: dict[str, int]
 
 

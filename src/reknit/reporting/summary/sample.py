@@ -10,10 +10,11 @@ import numpy as np
 from reknit.arrays import Floats, Ints, Mask
 from reknit.files import value_labels
 from reknit.imputers.cells import status
-from reknit.imputers.completion import Fate
+from reknit.imputers.completion import Fate, foreseen_fates
 from reknit.imputers.methods.base import Summary
 from reknit.reporting.summary.disclosure import discreet_conditions
-from reknit.reporting.totals import Fates, foreseen_fates
+from reknit.reporting.summary.parts import Part
+from reknit.reporting.totals import Fates
 from reknit.table.column import Column
 from reknit.table.insertion import as_text
 from reknit.table.spelling import exact_key, number_text
@@ -46,6 +47,7 @@ class Sample:
     fates: Fates
     fills: Summary | None = None
     draws: list[Floats] = field(default_factory=list)
+    assessments: dict[str, Part] = field(default_factory=dict)
 
     @cached_property
     def _value_labels(self) -> dict[str, dict[str, str]]:
@@ -89,7 +91,8 @@ def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") 
         return Sample(view, rows, foreseen_fates(view))
     done, fills = imputer.with_uncertainty(view, LEVEL)
     can_draw = imputer.method_.gives_draws and (done.fates == Fate.FILLED).any()
-    return Sample(view, rows, done.fates, fills, _draws(view, imputer, delta) if can_draw else [])
+    draws = _draws(view, imputer, delta) if can_draw else []
+    return Sample(view, rows, done.fates, fills, draws, imputer.assessments())
 
 
 def _draws(view: View, imputer: "Imputer", delta: "Deltas | None") -> list[Floats]:

@@ -5,16 +5,18 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import reknit
+from reknit.arrays import Ints
 from reknit.errors import ReknitError, listing
 from reknit.imputers.completion import Fate
+from reknit.imputers.quality import FIELDS, grade
 from reknit.reporting.section import report_sections
 from reknit.reporting.summary.distributions import agreement, distribution
 from reknit.reporting.summary.gaps import describe_gaps
 from reknit.reporting.summary.manuscript import methods_paragraph
-from reknit.reporting.summary.parts import ColumnSummary, Part, Run, TableSummary, plain
+from reknit.reporting.summary.parts import ColumnSummary, Run, TableSummary, plain
 from reknit.reporting.summary.sample import Sample, all_fates, patient_rows, take_sample
-from reknit.reporting.summary.verdict import grade, verdict
-from reknit.reporting.totals import Gaps, Totals, by_status, count_gaps
+from reknit.reporting.summary.verdict import verdict
+from reknit.reporting.totals import Totals, by_status, count_gaps
 from reknit.table.suspects import suspect_codes
 from reknit.table.view import View
 from reknit.words import joined
@@ -41,8 +43,9 @@ def summarise_table(
         raise ReknitError(
             f"The totals count {listing(unknown)}, which the table lacks. Remove them."
         )
-    columns = _columns(sample, totals.gaps, imputer.assessments() if imputer else None)
-    lacking = (fates != Fate.OBSERVED) & (fates < Fate.SKIPPED)
+    columns, counts = _columns(sample, totals, view.far.sum(0)), by_status(totals.gaps)
+    n_cells = totals.n_rows * len(columns)
+    complete_share = 1 - ((fates != Fate.OBSERVED) & (fates < Fate.SKIPPED)).any(1).mean()
     summary: TableSummary = {
         "subject": "imputation" if imputer else "inspection",
         "version": reknit.__version__,
@@ -50,15 +53,16 @@ def summarise_table(
         "table": {
             "rows": totals.n_rows,
             "columns": len(columns),
-            "cells": totals.n_rows * len(columns),
-            **by_status(totals.gaps),
-            "complete_share": 1 - lacking.any(1).mean(),
+            "cells": n_cells,
+            **counts,
+            "missing_share": counts["missing"] / max(1, n_cells - counts["not_applicable"]),
+            "complete_share": complete_share,
             "complete_share_is_estimated": len(fates) < totals.n_rows,
             "rows_plotted": len(sample.rows),
         },
         "run": _run(sample, view, imputer, m, delta) if imputer else None,
         "columns": columns,
-        "gaps": describe_gaps(sample),
+        "gaps": describe_gaps(sample, complete_share),
         "training": imputer.history_.state() if imputer and imputer.history_ else None,
         "rows": patient_rows(sample) if patient_data else None,
     }
@@ -68,34 +72,34 @@ def summarise_table(
     return {**words, **summary, **plain(own)}
 
 
-def _columns(
-    sample: Sample, gaps: Gaps, assessments: dict[str, Part] | None
-) -> list[ColumnSummary]:
+def _columns(sample: Sample, totals: Totals, n_far: Ints) -> list[ColumnSummary]:
     plan, by_column = sample.view.plan, defaultdict[str, dict[Any, int]](dict)
-    for key, count in gaps.items():
+    for key, count in totals.gaps.items():
         by_column[key[0]][key] = count
     counts = {name: by_status(by_column[name]) for name in plan.names}
     plotted = set(sorted(counts, key=lambda name: -counts[name]["filled"])[:MOST_PLOTTED])
     entries: list[ColumnSummary] = []
     for position, column in enumerate(plan.columns):
-        name, quality = column.name, dict((assessments or {}).get(column.name, {}))
+        name, quality = column.name, sample.assessments.get(column.name, {})
         shown = distribution(sample, position) if name in plotted else None
         pairs = agreement(sample, position, quality, shown) if quality and shown else None
-        quality.pop("agreement", None)
+        n_applicable = max(1, totals.n_rows - counts[name]["not_applicable"])
         earned = "computed" if name in plan.equals or column.kind == "constant" else grade(quality)
         entries.append(
             {
                 "name": name,
                 "kind": column.kind,
                 **counts[name],
+                "missing_share": counts[name]["missing"] / n_applicable,
                 "outcomes": [
                     {"status": status, "reason": sample.discreet(reason), "count": count}
                     for (_, status, reason), count in by_column[name].items()
                 ],
                 "has_suspect_codes": bool(suspect_codes(column, sample.view.codes[:, position])),
                 "has_inferred_rule": name in plan.inferred,
-                "grade": earned if assessments is not None and counts[name]["filled"] else None,
-                "quality": quality or None,
+                "far": int(n_far[position]),
+                "grade": earned if sample.fills is not None and counts[name]["filled"] else None,
+                "quality": {field: quality[field] for field in FIELDS} if quality else None,
                 "distribution": shown,
                 "agreement": pairs,
             }
@@ -106,6 +110,7 @@ def _columns(
 def _run(
     sample: Sample, view: View, imputer: "Imputer", m: int | None, delta: "Deltas | None"
 ) -> Run:
+    declared, inferred = _rules(sample)
     broken = view.plan.rules.broken_by(view.codes)
     return {
         "method": imputer.method_.name,
@@ -115,23 +120,28 @@ def _run(
         "rounding": bool(imputer.rounding),
         "rows_at_fit": imputer.n_rows_,
         "group": view.plan.structure.group,
-        "rules": _rules(sample),
+        "rules": declared + inferred,
+        "inferred_rules": inferred,
         "broken_rules": {sample.discreet(rule): count for rule, count in broken.items()},
     }
 
 
-def _rules(sample: Sample) -> list[str]:
+def _rules(sample: Sample) -> tuple[list[str], list[str]]:
+    """The declared rules, and those inferred from the data."""
     plan = sample.view.plan
     ties = plan.structure.ties
-    rules = list(dict.fromkeys(ties.get(text, text) for text in plan.constraints))
+    rules = [text for text in plan.constraints if text not in ties]
     rules += [f"{name} = {formula}" for name, formula in plan.equals.items()]
+    inferred = list(dict.fromkeys(ties.values()))
     for name, condition in plan.applies_if.items():
-        inferred = f"{sample.discreet(condition)} (inferred from the data)"
-        shown = inferred if name in plan.inferred else condition
-        rules.append(f"{name} applies only if {shown}")
+        if name in plan.inferred:
+            inferred.append(f"{name} is recorded only where {sample.discreet(condition)}")
+        else:
+            rules.append(f"{name} applies only if {condition}")
     bounded = defaultdict(list)
     for column in plan.columns:
         ends = ("≥", column.least), ("≤", column.most)
         bounds = [f"{sign} {sample.label(column, end)}" for sign, end in ends if math.isfinite(end)]
         bounded[" and ".join(bounds)].append(column.name)
-    return rules + [f"{joined(names, 3)} {bounds}" for bounds, names in bounded.items() if bounds]
+    rules += [f"{joined(names, 3)} {bounds}" for bounds, names in bounded.items() if bounds]
+    return rules, inferred

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 
 from scipy.special import bdtr
 
+from reknit.imputers.quality import SOMEWHAT, WELL
 from reknit.reporting.summary.parts import ColumnSummary, Part, TableSummary
 from reknit.reporting.summary.sample import LEVEL
-from reknit.reporting.totals import Gaps, headline
+from reknit.reporting.totals import Gaps, headline, is_inferred, set_aside
 from reknit.words import counted, joined, percent, were
 
-WELL, SOMEWHAT = 0.75, 0.95  # the largest ratios of error to baseline that earn each grade
-FEWEST_CELLS = 10
-FEWEST_MISTAKES = 5
 GRADES = {
     "well": (
         "Filled well",
@@ -21,6 +19,10 @@ GRADES = {
     "somewhat": (
         "Somewhat better than a mean",
         f"The error is at least {1 - SOMEWHAT:.0%} below that of a mean or mode fill.",
+    ),
+    "could be chance": (
+        "Could be chance",
+        "The error is below that of a mean or mode fill, but chance could explain it.",
     ),
     "no better": (
         "No better than a mean",
@@ -31,19 +33,6 @@ GRADES = {
 }
 POOR_COVERAGE = 0.8
 MOST_RULES = 3
-
-
-def grade(quality: Part) -> str:
-    ratio = quality.get("ratio")
-    if ratio is None or quality["n_held_out"] < FEWEST_CELLS:
-        return "unmeasured"
-    if not ratio < SOMEWHAT:  # NaN where the plain fill was perfect and this one was not
-        return "no better"
-    is_label = quality["metric"] != "rmse"
-    if is_label and round(quality["baseline"] * quality["n_held_out"]) < FEWEST_MISTAKES:
-        return "unmeasured"
-    mostly_wrong = is_label and quality["error"] > 0.5
-    return "well" if ratio <= WELL and not mostly_wrong else "somewhat"
 
 
 def verdict(summary: TableSummary, gaps: Gaps) -> Part:
@@ -67,21 +56,27 @@ def _lead(summary: TableSummary) -> Iterator[str]:
     table, columns = summary["table"], summary["columns"]
     if not table["gaps"]:
         return
+    n_lacking = sum(column["missing"] > 0 for column in columns)
     yield (
-        f"The gaps are {percent(table['gaps'] / table['cells'])} of the cells, in "
-        f"{sum(column['gaps'] > 0 for column in columns):,} of {counted(len(columns), 'column')}."
+        f"{percent(table['missing_share'])} of the values are missing, in {n_lacking:,} of "
+        f"{counted(len(columns), 'column')}."
+        if n_lacking
+        else "No value is missing."
     )
+    if parts := set_aside(table):
+        yield f"That does not count the empty cells of which {joined(parts)}."
     grades = Counter(column["grade"] for column in columns)
     phrases = {
         "well": "well",
         "somewhat": "somewhat better than by a mean",
+        "could be chance": "better than by a mean, but perhaps by chance",
         "no better": "no better than by a mean",
     }
     if found := [(grades[grade], says) for grade, says in phrases.items() if grades[grade]]:
         (count, says), *others = found
         parts = [f"{counted(count, 'column')} {were(count)} filled {says}"]
         parts += [f"{count:,} {says}" for count, says in others]
-        yield f"Judged on recorded values that were held out, {joined(parts)}."
+        yield f"Judged on recorded values hidden like the real gaps, {joined(parts)}."
     if summary["run"] is not None:
         yield "No recorded value was changed."
 
@@ -94,6 +89,7 @@ def _left_empty(columns: list[ColumnSummary]) -> list[Part]:
                 alike[part["status"], part["reason"]][column["name"]] += part["count"]
     return [
         {"status": status, "reason": reason, "count": counts.total(), "columns": list(counts)}
+        | {"inferred": is_inferred(reason)}
         for (status, reason), counts in sorted(alike.items(), key=lambda item: -item[1].total())
     ]
 
@@ -109,13 +105,23 @@ def _cautions(summary: TableSummary) -> Iterator[str]:
     if names := [c["name"] for c in columns if c["has_inferred_rule"] and c["not_applicable"]]:
         yield (
             f"{joined(names)} {were(len(names))} never recorded in some group of rows, so the "
-            "gaps there are taken not to apply. If they do apply, “reknit impute --fill-anyway” "
+            "gaps there stay empty. If values belong there, “reknit impute --fill-anyway” "
             "fills them from what the other rows show."
         )
     if names := [c["name"] for c in filled if c["filled"] > n_rows - c["gaps"]]:
         yield f"More values are missing than recorded in {joined(names)}."
     if run is None:
         return
+    if names := [column["name"] for column in columns if column["far"]]:
+        yield (
+            f"Some recorded values in {joined(names)} lie far from those of the fit. They stay, "
+            "but were not used, and the fills in their rows have wide intervals. Check them."
+        )
+    if any(c["quality"] and c["quality"]["ratio"] and not c["quality"]["p_value"] for c in filled):
+        yield (
+            "An earlier reknit measured this model's errors on scattered cells. Where related "
+            "columns are missing together, the real errors are larger. Fit it again to see them."
+        )
     broken = sorted(run["broken_rules"].items(), key=lambda item: -item[1])
     for rule, count in broken[:MOST_RULES]:
         yield f"Recorded values break “{rule}” in {counted(count, 'row')}, and stay as they are."

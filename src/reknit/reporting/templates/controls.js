@@ -2,26 +2,74 @@
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 
+// The keyboard and a screen reader go on from the place that is shown.
+function goTo(place) {
+  place.tabIndex = -1;
+  place.focus({ preventScroll: true });
+  place.scrollIntoView();
+}
+
 // Buttons, since a link to an anchor would reload the notebook's own address inside the frame.
 for (const section of all("section[data-name]")) {
   const button = document.querySelector("nav").appendChild(document.createElement("button"));
   button.textContent = section.dataset.name;
-  button.onclick = () => section.scrollIntoView();
+  button.onclick = () => goTo(section);
 }
 
+// The columns that a search or a chip has picked out, or null for all.
+let picked = null;
+
 function refresh(list) {
-  const searchable = list.firstElementChild?.dataset.column !== undefined;
-  const wanted = searchable ? byId("search").value.trim().toLowerCase() : "";
+  const filtered = picked && list.firstElementChild?.dataset.column !== undefined;
   const most = Number(list.dataset.most ?? Infinity);
   [...list.children].forEach((item, place) => {
-    item.hidden = wanted ? !item.dataset.column.toLowerCase().includes(wanted) : place >= most;
+    item.hidden = filtered ? !picked.has(item.dataset.column) : place >= most;
   });
-  for (const more of all(`.more[data-for="${list.id}"]`)) more.hidden = wanted || most === Infinity;
+  for (const more of all(`.more[data-for="${list.id}"]`)) more.hidden = filtered || most === Infinity;
 }
 
 const lists = all("[data-most]");
+const columns = all("#overview tr").map((row) => row.dataset.column);
 lists.forEach(refresh);
-byId("search")?.addEventListener("input", () => lists.forEach(refresh));
+
+function pick(names, why) {
+  picked = names && new Set(names);
+  lists.forEach(refresh);
+  const found = names?.length ? `Showing only ${names.length} of ${columns.length} columns` : "No column";
+  for (const line of all(".filter")) line.textContent = names ? `${found} ${why}.` : "";
+  if (!names) return;
+  const undo = byId("found").appendChild(document.createElement("button"));
+  Object.assign(undo, { className: "control", textContent: "Show all columns", onclick: unpick });
+}
+
+function unpick() {
+  byId("search").value = "";
+  pick(null);
+  byId("search").focus({ preventScroll: true });
+}
+
+byId("search")?.addEventListener("input", ({ target }) => {
+  const wanted = target.value.trim();
+  const names = columns.filter((name) => name.toLowerCase().includes(wanted.toLowerCase()));
+  pick(wanted ? names : null, `with “${wanted}” in the name`);
+});
+
+for (const chip of all("[data-columns]")) {
+  chip.onclick = () => {
+    const names = JSON.parse(chip.dataset.columns);
+    if (names.length > 1) {
+      byId("search").value = "";
+      pick(names, `under “${chip.textContent}”`);
+      return goTo(byId("found"));
+    }
+    if (picked && !picked.has(names[0])) unpick();
+    // Its plots or, where it has none, its row.
+    const place = all("[data-column]").findLast((item) => item.dataset.column === names[0]);
+    place.hidden = false;
+    goTo(place);
+  };
+}
+
 for (const more of all(".more")) {
   more.querySelector("button").onclick = () => {
     delete byId(more.dataset.for).dataset.most;
@@ -58,12 +106,13 @@ byId("copy").onclick = async () => {
 // A browser needs many seconds to lay out 100,000 cells, so the table turns like a book.
 function turnTo(page) {
   const rows = all(".rows tbody tr");
-  const wanted = rows.filter((row) => !byId("only-filled")?.checked || row.querySelector("mark"));
+  const only = byId("only-filled")?.checked;
+  const wanted = rows.filter((row) => !only || row.querySelector("mark"));
   const size = Math.min(100, Math.max(10, Math.floor(5000 / rows[0].cells.length)));
   const last = Math.max(1, Math.ceil(wanted.length / size));
   const shown = new Set(wanted.slice((page - 1) * size, page * size));
   for (const row of rows) row.hidden = !shown.has(row);
-  byId("page").textContent = `Page ${page} of ${last}`;
+  byId("page").textContent = `Page ${page} of ${last}${only ? ", only rows with a filled cell" : ""}`;
   Object.assign(byId("previous"), { disabled: page === 1, onclick: () => turnTo(page - 1) });
   Object.assign(byId("next"), { disabled: page === last, onclick: () => turnTo(page + 1) });
 }
