@@ -66,10 +66,17 @@ def command(
     ] = None,
     columns: Annotated[Several, typer.Option(help="Hide cells in these columns only.")] = None,
     pattern: Annotated[
-        str | None, typer.Option(help="'observed' copies the gaps of incomplete rows.")
+        str | None,
+        typer.Option(
+            help="'observed' copies the gaps of incomplete rows. Patients over time lose "
+            "'windows', unless this is 'scattered'."
+        ),
     ] = None,
     rounding: Annotated[bool, typer.Option(help="Score values that a column could hold.")] = True,
     schema: SchemaFile = None,
+    group: reading.Group = None,
+    time: reading.Time = None,
+    cluster: reading.Cluster = None,
     report: ReportFile = None,
     seed: Seed = 0,
     **read_options: Any,
@@ -82,6 +89,7 @@ def command(
     check_report(report)
     table = reknit.read(source, **read_options)
     declared = reading.load_schema(schema, table)
+    declared = reading.with_design(declared, table, group=group, time=time, cluster=cluster)
     with progress.shown():
         comparison = reknit.compare(
             table,

@@ -21,6 +21,7 @@ from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
 
 USUAL_METHODS = ("auto", "mean", "linear", "iterative")
+TIME_METHODS = ("interpolate", "carry-forward")
 SLOW_METHODS = ("knn", "mice", "missforest")
 MOST_CELLS_FOR_SLOW = 100_000
 COUNTED = ["n_hidden", "unfilled", *MEASURES]
@@ -61,7 +62,8 @@ def compare(
     column_groups
         Columns to score together, such as `{"depth": "pd_*"}`. By default, those of one kind.
     columns, patterns
-        Where gaps may fall, as in `reknit.ampute`.
+        Where gaps may fall, as in `reknit.ampute`. Patients over time lose "windows" of their
+        rows under MCAR, unless `patterns` is "scattered".
     """
     rounds = Rounds(mechanisms, rates, repeats, split, resolve_seed(random_state))
     frame, target = as_frame(table), None if target is None else str(target)
@@ -71,15 +73,16 @@ def compare(
         raise ReknitError(f"The target {target!r} is no column. {nearest(target, frame.columns)}")
     declared = withholding(as_schema(schema), target)
     truth = Truth(frame, Plan.infer(frame, declared))
-    members, notes = resolve_groups(column_groups, truth.plan), rounds.describe(truth)
+    members, notes = resolve_groups(column_groups, truth.plan), rounds.describe(truth, patterns)
+    usual = (*USUAL_METHODS, *(TIME_METHODS if truth.timeline else ()))
     if methods is None and frame.size > MOST_CELLS_FOR_SLOW:
-        methods = USUAL_METHODS
+        methods = usual
         notes.append(f"The slow methods {listing(SLOW_METHODS)} were left out at this size.")
-    named = name_methods((*USUAL_METHODS, *SLOW_METHODS) if methods is None else methods)
+    named = name_methods((*usual, *SLOW_METHODS) if methods is None else methods)
 
     scores, by_column, by_group, failures = (list[Row]() for _ in range(4))
     with progress.task("Comparing", len(rounds) * len(named)) as advance:
-        for key, round_ in rounds.each(truth, declared, columns=columns, patterns=patterns):
+        for key, round_ in rounds.each(truth, declared, columns, patterns):
             seed = (rounds.seed + key["repeat"]) % 2**32
             classification = None if target is None else Classification(round_, target, seed)
             for name, method in named.items():

@@ -12,13 +12,14 @@ from sklearn.ensemble import RandomForestClassifier
 
 from reknit import scoring
 from reknit.amputation import MECHANISMS, blank, choose_cells
-from reknit.amputation.choice import one_of
+from reknit.amputation.choice import Amputation, Patterns, one_of
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError
 from reknit.evaluation.measures import Answers, unusual_cells
 from reknit.imputers.imputer import Imputer
 from reknit.imputers.methods.parts.features import MOST_CLASSES, Features, plain_fills
 from reknit.table.plan import Plan
+from reknit.table.profile import Profiles
 from reknit.table.schema import Schema
 from reknit.words import counted, joined
 
@@ -37,6 +38,7 @@ class Truth:
     def __init__(self, frame: pd.DataFrame, plan: Plan) -> None:
         self.frame, self.plan = frame, plan
         self.codes = self.encode(frame)
+        self.timeline = plan.structure.timeline(Profiles(frame), plan.columns)
         differs = np.fmax.reduce(self.codes) > np.fmin.reduce(self.codes)
         # The columns that methods see, and in which they can be wrong.
         self.varying: Mask = differs & [column.modelled for column in plan.columns]
@@ -122,15 +124,19 @@ class Rounds:
         return len(self.mechanisms) * len(self.rates) * self.repeats
 
     def each(
-        self, truth: Truth, schema: Schema, **amputation: Any
+        self, truth: Truth, schema: Schema, columns: Iterable[str] | None, patterns: Patterns
     ) -> Iterator[tuple[dict[str, Any], Round]]:
         """A round's cells depend on the seed and its own key, and not on the others."""
+        in_windows = self._in_windows(truth, patterns)
+        if isinstance(patterns, str) and patterns.lower() in ("windows", "scattered"):
+            patterns = None
+        options: dict[str, Any] = {"schema": schema, "columns": columns, "patterns": patterns}
         for repeat, mechanism, rate in product(range(self.repeats), self.mechanisms, self.rates):
             key = [self.seed, repeat, MECHANISMS.index(mechanism), round(rate * 1e9)]
             rng = np.random.default_rng(key)
-            hidden = choose_cells(
-                truth.frame, rate, mechanism, schema=schema, random_state=rng, **amputation
-            ).hidden
+            chosen = choose_cells(truth.frame, rate, mechanism, random_state=rng, **options)
+            is_windowed = in_windows and mechanism == "mcar"
+            hidden = _windows(truth, chosen, rate, rng) if is_windowed else chosen.hidden
             splitter = np.random.default_rng(key[:2])
             rows = choose_test_rows(truth, self.split, splitter) if self.split else None
             round_ = Round(truth, hidden, rows)
@@ -141,19 +147,46 @@ class Rounds:
                 )
             yield {"mechanism": mechanism, "rate": rate, "repeat": repeat}, round_
 
-    def describe(self, truth: Truth) -> list[str]:
+    def describe(self, truth: Truth, patterns: Patterns) -> list[str]:
         """In the past tense, since a report quotes these sentences for a manuscript."""
         rates = joined([f"{100 * rate:g}%" for rate in self.rates], len(self.rates))
         mechanisms = joined([f"{SPELLED_OUT[own]} ({own.upper()})" for own in self.mechanisms])
         unit = "patients" if truth.plan.structure.group else "rows"
+        windows = (
+            "Under MCAR, cells were hidden in windows of up to a quarter of a patient's rows: half "
+            "in all columns at once, and half in one column at a time."
+        )
         return [
             f"The table had {len(truth.frame):,} rows and {truth.frame.shape[1]:,} columns. We hid "
             f"{rates} of the recorded cells {mechanisms}, with "
             f"{counted(self.repeats, 'repeat')} and seed {self.seed}.",
+            *[windows] * self._in_windows(truth, patterns),
             f"Cells were hidden in {self.split:.0%} of the {unit}; methods were fitted on the rest."
             if self.split
             else "Each method filled the table in place.",
         ]
+
+    def _in_windows(self, truth: Truth, patterns: Patterns) -> bool:
+        """Patients over time lose stretches of their readings, unless the caller says otherwise."""
+        possible = truth.timeline is not None and "mcar" in self.mechanisms
+        asked = isinstance(patterns, str) and patterns.lower() == "windows"
+        if asked and not possible:
+            raise ReknitError(
+                'The pattern "windows" needs the mechanism "mcar", and patients over time. Name '
+                "their columns as `group` and `time`, or leave the pattern out."
+            )
+        return possible and (asked or patterns is None)
+
+
+def _windows(truth: Truth, scattered: Amputation, rate: float, rng: np.random.Generator) -> Mask:
+    """What has one value per patient stays hidden as in `scattered`, for the whole patient."""
+    assert truth.timeline is not None
+    share, hidden = 1 - (1 - rate) ** 0.5, scattered.hidden.copy()
+    outages = truth.timeline.windows(share, rng)
+    for position, column in enumerate(truth.plan.columns):
+        if column.name in scattered.columns and not column.per_patient:
+            hidden[:, position] = outages | truth.timeline.windows(share, rng)
+    return hidden
 
 
 def _distinct(given: Any, what: str) -> tuple[Any, ...]:

@@ -64,10 +64,9 @@ def _condensed(names: list[str], bundles: dict[str, list[str]]) -> list[tuple[st
     return entries + [(name, [name]) for name in names]
 
 
-def _packed(plots: list[Plot]) -> str:
+def _packed(pages: list[str]) -> str:
     """Hundreds of plots fit a page only compressed. Its script unpacks the one that is chosen."""
-    marks = json.dumps([draw_marks(plot, plot.marks) for plot in plots])
-    return base64.b64encode(gzip.compress(marks.encode(), 7, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(json.dumps(pages).encode(), 7, mtime=0)).decode()
 
 
 _TEMPLATES = jinja2.Environment(
@@ -82,6 +81,7 @@ _TEMPLATES.filters.update(
     number=number,
     percent=percent,
     draw=draw_plot,
+    draw_marks=lambda plot: draw_marks(plot, plot.marks),
     whole="{:,}".format,
     packed=_packed,
     starting=_starting,

@@ -15,7 +15,10 @@ STRUCTURES = (
 # The schema's sections that structures bring, each a dataclass of `schema_key` fields.
 SECTIONS = {"chart": "reknit.dental.recognition:ChartSchema"}
 # Their parts of the report, by key in its summary. Each is a `reporting.section.Section`.
-REPORT_SECTIONS = {"chart": "reknit.dental.report.section:ChartSection"}
+REPORT_SECTIONS = {
+    "chart": "reknit.dental.report.section:ChartSection",
+    "time": "reknit.series.report.section:TimeSection",
+}
 
 
 @cache

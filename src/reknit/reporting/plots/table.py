@@ -113,13 +113,17 @@ def _matrix(bands: list[list[float]], order: list[int]) -> tuple[Axis, list[Mark
             end = start + len(list(run)) / len(bands)
             by_shade[shade].append(box(start, end, row - half, row + half))
             start = end
-    keyed = {0: "Not missing", N_SHADES // 2: "Half", N_SHADES: "All missing"}
-    marks: list[Mark] = [
-        Areas(by_shade[shade], tint(INK, 0.05 + 0.95 * shade / N_SHADES), keyed.get(shade, ""))
-        for shade in sorted({*by_shade, *keyed})
-    ]
     x = Axis(0, 1, [(0.04, "first"), (0.96, "last")], f"Rows, in {len(bands)} bands")
-    return x, marks
+    return x, shaded(by_shade)
+
+
+def shaded(by_shade: dict[int, list[Path]]) -> list[Mark]:
+    """Boxes, by their share of missing values in steps from 0 to `N_SHADES`."""
+    keyed = {0: "Not missing", N_SHADES // 2: "Half", N_SHADES: "All missing"}
+    return [
+        Areas(by_shade.get(k, ()), tint(INK, 0.05 + 0.95 * k / N_SHADES), keyed.get(k, ""))
+        for k in sorted({*by_shade, *keyed})
+    ]
 
 
 def _patterns(patterns: list[dict[str, Any]], order: list[int]) -> tuple[Axis, list[Mark]]:
@@ -161,7 +165,7 @@ def training_plot(history: dict[str, list[Any]]) -> Plot | None:
     marks: list[Mark] = [Lines([curves["training"]], MEASURED, "Training cells", 2)]
     if curves["held_out"]:
         marks.append(Lines([curves["held_out"]], FILLED, "Held-out cells", 2, dashed=True))
-    y = number_axis(*_padded(losses), "Loss", grid=True)
+    y = number_axis(*padded(losses), "Loss", grid=True)
     return Plot("Training curves", number_axis(0, history["steps"][-1], "Step"), y, marks, 180)
 
 
@@ -212,7 +216,7 @@ def _bars(shares: dict[str, Any], fills: list[str]) -> Plot:
 def _trend(pairs: dict[str, Any]) -> Plot:
     groups = list(zip(pairs["guess"], pairs["truth"], pairs["spread"], strict=True))
     whiskers = [((guess, truth - sd), (guess, truth + sd)) for guess, truth, sd in groups]
-    ends = _padded([value for whisker in whiskers for point in whisker for value in point])
+    ends = padded([value for whisker in whiskers for point in whisker for value in point])
     marks: list[Mark] = [
         Dots([(guess, truth) for guess, truth, _ in groups], MEASURED, "True mean ± SD"),
         Lines([[(end, end) for end in ends]], MUTED, "Perfect", 1, dashed=True),
@@ -255,6 +259,6 @@ def _height(labels: list[str]) -> int:
     return max(LABEL_HEIGHT * len(labels), min(HEIGHT, 2 * LABEL_HEIGHT * len(labels)))
 
 
-def _padded(values: list[float]) -> tuple[float, float]:
+def padded(values: list[float]) -> tuple[float, float]:
     margin = (max(values) - min(values) or abs(values[0]) or 1) / 20
     return min(values) - margin, max(values) + margin

@@ -82,9 +82,7 @@ def _by_bin(column: Column, series: dict[str, Floats], patients: Ints) -> dict[s
     unit, origin, per_unit = shown_unit(column)
     series = {name: origin + codes / per_unit for name, codes in series.items()}
     finest = _FINEST_YEARS if column.kind == "date" else column.step / per_unit
-    edges = _round_edges(series["observed"], patients, finest, centred=not unit)
-    width = edges[1] - edges[0]
-    edges = _merge_sparse(edges, series["observed"], patients)
+    edges, width = bin_edges(series["observed"], patients, finest, centred=not unit)
     shares = {
         name: np.bincount(_bins(edges, values), minlength=len(edges) - 1) / max(len(values), 1)
         for name, values in series.items()
@@ -97,8 +95,8 @@ def _bins(edges: Floats, values: Floats) -> Ints:
     return np.searchsorted(edges[1:-1], values, side="right")
 
 
-def _round_edges(values: Floats, patients: Ints, finest: float, centred: bool) -> Floats:
-    """Equal bins over a range that several patients reach at each end."""
+def bin_edges(values: Floats, patients: Ints, finest: float, centred: bool) -> tuple[Floats, float]:
+    """Bins that each hold several patients, and their width before sparse ones were merged."""
     low, high = central_range(values, patients)
     n_bins = min(MOST_BINS, max(1, len(values) // (2 * FEWEST_PATIENTS)))
     rough = max((high - low or abs(high) or 1) / n_bins, finest)
@@ -106,7 +104,7 @@ def _round_edges(values: Floats, patients: Ints, finest: float, centred: bool) -
     width = next(size * power for size in (1, 2, 5, 10) if size * power >= rough * (1 - 1e-9))
     edges = np.arange(math.floor(low / width + 1e-9), math.floor(high / width + 1e-9) + 2) * width
     # Recorded values must not lie on an edge, where rounding would decide their bin.
-    return edges - (finest / 2 if centred else 0)
+    return _merge_sparse(edges - (finest / 2 if centred else 0), values, patients), width
 
 
 def _merge_sparse(edges: Floats, values: Floats, patients: Ints) -> Floats:

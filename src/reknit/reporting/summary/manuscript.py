@@ -18,6 +18,8 @@ _METHODS = {
     "linear": "linear regression",
     "tree": "decision trees",
     "iterative": "iterated regression",
+    "interpolate": "linear interpolation between each patient's readings",
+    "carry-forward": "the last observation carried forward",
     "mice": "chained equations",
     "missforest": "iterated random forests (missForest)",
 }
@@ -102,7 +104,10 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
             f"held for the missing ones: {'; '.join(inferred)}."
         )
     if run["group"]:
-        yield f"Records were grouped into patients by {run['group']}."
+        ordered = f", and ordered in time by {run['time']}" * bool(run["time"])
+        yield f"Records were grouped into patients by {run['group']}{ordered}."
+    if run["cluster"]:
+        yield f"Patients were clustered by {run['cluster']}."
 
 
 def _checks(summary: TableSummary) -> Iterator[str]:

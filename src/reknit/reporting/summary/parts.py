@@ -50,6 +50,8 @@ class Run(TypedDict):
     rounding: bool
     rows_at_fit: int
     group: str | None
+    time: str | None
+    cluster: str | None
     rules: list[str]
     inferred_rules: list[str]  # those of `rules` that nobody declared
     broken_rules: dict[str, int]

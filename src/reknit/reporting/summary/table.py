@@ -120,6 +120,8 @@ def _run(
         "rounding": bool(imputer.rounding),
         "rows_at_fit": imputer.n_rows_,
         "group": view.plan.structure.group,
+        "time": view.plan.structure.time,
+        "cluster": view.plan.structure.cluster,
         "rules": declared + inferred,
         "inferred_rules": inferred,
         "broken_rules": {sample.discreet(rule): count for rule, count in broken.items()},

@@ -138,7 +138,7 @@ byId("patient")?.addEventListener("change", async ({ target }) => {
   const plots = all("[data-patients]");
   const marks = await Promise.all(plots.map((plot) => (plot.marks ??= unpack(plot.dataset.patients))));
   plots.forEach((plot, place) => {
-    plot.querySelector(".marks").innerHTML = marks[place][target.selectedIndex];
+    (plot.dataset.part ? plot.querySelector(plot.dataset.part) : plot).innerHTML = marks[place][target.selectedIndex];
   });
   byId("whose").textContent = target.value;
 });

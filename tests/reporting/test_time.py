@@ -1,0 +1,74 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reknit
+
+SCHEMA = {"group": "stay", "time": "hour"}
+
+
+def stays(n=40, hours=24):
+    rng = np.random.default_rng(0)
+    hour = np.tile(np.arange(hours), n)
+    pulse = 80 + hour + rng.normal(size=(n, hours)).cumsum(1).ravel()
+    table = pd.DataFrame({"stay": np.repeat([f"Quill{k}" for k in range(n)], hours), "hour": hour})
+    table = table.assign(age=np.repeat(rng.normal(60, 9, n), hours), pulse=pulse).round(1)
+    table["pulse"] = table.pulse.mask(rng.random(len(table)) < 0.2 + 0.3 * (hour >= 12))
+    return table.sample(frac=1, random_state=0, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def imputer():
+    return reknit.Imputer("interpolate", SCHEMA).fit(stays())
+
+
+def test_gaps_and_fills_are_shown_by_hour_and_no_patient_is(imputer):
+    table = stays()
+    report, late = reknit.report(table, imputer), table.hour == 20
+    cohort = report.summary["time"]["cohort"]
+    assert cohort["times"] == list(range(24))
+    assert list(cohort["missing"]) == ["pulse"]
+    assert cohort["missing"]["pulse"] == pytest.approx(
+        table.pulse.isna().groupby(table.hour).mean()
+    )
+    filled = imputer.transform(table).pulse[late & table.pulse.isna()]
+    assert cohort["means"]["pulse"]["filled"][20] == pytest.approx(filled.mean(), abs=0.5)
+    assert {"time: gaps", "means over time: pulse"} < set(report.figures())
+    assert "Quill" not in report.html() + report.json()
+
+
+def test_a_patient_s_curve_is_in_order_of_time(imputer):
+    table = stays()
+    patient = reknit.report(table, imputer, patient_data=True).summary["time"]["patients"][3]
+    own = table[table.stay == patient["name"]].sort_values("hour")
+    curve = {layer: np.array(values, float) for layer, values in patient["curves"]["pulse"].items()}
+    np.testing.assert_array_equal(curve["recorded"], own.pulse)
+    np.testing.assert_array_equal(
+        curve["filled"], imputer.transform(table).pulse[own.index].where(own.pulse.isna())
+    )
+
+
+def test_dates_and_one_long_stay_do_not_show():
+    table = stays()
+    table.loc[table.stay == "Quill0", "hour"] *= 1000
+    starts = table.stay.str[5:].astype(int) * 31
+    table["hour"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(table.hour + starts, "D")
+    report = reknit.report(table, schema=SCHEMA)
+    assert report.summary["time"]["cohort"]["edges"][-1] < 100
+    assert min(report.summary["time"]["cohort"]["patients"]) >= 5
+    assert not re.search(r"\d{4}-\d\d", report.json())
+
+
+def test_a_comparison_hides_windows_and_tries_what_people_do_today():
+    table = stays().dropna()
+    options = {"schema": SCHEMA, "repeats": 2, "columns": ["pulse"]}
+    windows = reknit.compare(table, ["interpolate"], **options)
+    scattered = reknit.compare(table, ["interpolate"], patterns="scattered", **options)
+    assert "windows" in " ".join(windows.notes)
+    assert "completely at random (MCAR)" in scattered.notes[0]
+    assert windows.scores.n_hidden.mean() == pytest.approx(0.2 * len(table), rel=0.25)
+    assert windows.ranking.error[0] > 1.15 * scattered.ranking.error[0]
+    with pytest.raises(reknit.ReknitError, match="patients over time"):
+        reknit.compare(table[["age", "pulse"]], ["mean"], patterns="windows")
