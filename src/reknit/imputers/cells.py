@@ -78,6 +78,22 @@ def list_cells(view: View, completion: Completion, summary: Summary) -> pd.DataF
     return table[list(FIELDS)]
 
 
+def with_limits(cells: pd.DataFrame, view: View) -> pd.DataFrame:
+    """`cells`, and a row for each recorded limit, in place of which imputations hold a draw."""
+    rows, positions = np.nonzero(view.censored * ~view.open)
+    below, limits = view.censored[rows, positions] < 0, view.codes[rows, positions]
+    added = {
+        "row": view.frame.index[rows],
+        "column": np.array(view.plan.names)[positions],
+        "status": "drawn",
+        "low": np.where(below, np.nan, limits),
+        "high": np.where(below, limits, np.nan),
+        "reason": np.where(below, "drawn below its limit", "drawn above its limit"),
+        "original": view.frame[view.plan.names].to_numpy()[rows, positions],
+    }
+    return pd.concat([cells, pd.DataFrame(added)]).sort_values("row", kind="stable")
+
+
 def _values(column: Column, codes: Floats) -> np.ndarray[Any, Any]:
     values, known = np.full(len(codes), None, dtype=object), ~np.isnan(codes)
     if known.any():

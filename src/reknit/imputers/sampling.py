@@ -9,7 +9,8 @@ import numpy as np
 
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
-from reknit.imputers.completion import candidates, complete, insert
+from reknit.imputers.beyond_limits import place_beyond
+from reknit.imputers.completion import Fate, candidates, complete, insert
 from reknit.imputers.methods.base import Draw, Method
 from reknit.table.frames import Table
 from reknit.table.noise import cell_uniforms
@@ -86,7 +87,9 @@ class Imputations:
         """Imputation `number`, from 0. Where many deltas are tried, `remember` saves work."""
         shifts = Shifts.read(self._view.plan, delta or {})
         codes = self._draw(number, shifts, remember and not shifts.log_odds)
-        return insert(self._table, self._view, *complete(self._view, codes, self._rounding))
+        codes, fates = complete(self._view, codes, self._rounding)
+        fates[self._view.censored != 0] = Fate.FILLED
+        return insert(self._table, self._view, codes, fates)
 
     def _draw(self, number: int, shifts: Shifts, remember: bool) -> Floats:
         """A row that breaks a rule is drawn again. What is still broken then gets repaired."""
@@ -102,6 +105,7 @@ class Imputations:
             if origin in shifts.log_odds
         }
 
+        places = view.method_rows + self._first_row
         intercepts, timeline = view.placement.intercepts, view.placement.timeline
         units = view.placement.patients if intercepts is None else intercepts
 
@@ -110,8 +114,7 @@ class Imputations:
             if method.draws_together and units is not None:
                 asked = np.bincount(units, asked)[units] > 0
             if len(rows := np.flatnonzero(asked)):
-                places = view.method_rows[rows] + self._first_row
-                uniform = cell_uniforms([*key, attempt], places, len(stage))
+                uniform = cell_uniforms([*key, attempt], places[rows], len(stage))
                 clusters = (
                     None
                     if intercepts is None
@@ -129,12 +132,13 @@ class Imputations:
                 first[first_rows(sharers), place] = np.bincount(sharers, wanted[:, place]) > 0
             given = np.where(np.isnan(given), view.share(draw(0, given, first)), given)
             wanted = wanted & np.isnan(given)
+        wanted, changing = wanted | (view.method_censored != 0), view.open | (view.censored != 0)
         drawn, cells = given.copy(), wanted
         for attempt in range(REDRAWS + 1):
             if remember and not attempt and number in self._remembered:
                 drawn[cells] = self._remembered[number]
             elif method.draws_together:
-                drawn = draw(attempt, np.where(cells, np.nan, drawn), cells)
+                drawn = draw(attempt, np.where(cells, given, drawn), cells)
             else:
                 each = partial(draw, attempt)
                 drawn[cells] = plan.structure.draw(seen, view.placement, given, cells, each)[cells]
@@ -142,10 +146,14 @@ class Imputations:
                 self._remembered[number] = drawn[cells]
             proposed = _shifted(view, view.to_table(drawn), shifts, key, self._first_row, rounding)
             codes = candidates(view, proposed, rounding)
-            broken = violation(plan.rules, codes, view.open, rounding) > 0
+            if view.censored.any():
+                chance = cell_uniforms([*key, REDRAWS + 2], places, len(stage))
+                beyond, chance = (view.spread(view.share(each)) for each in (drawn, chance))
+                place_beyond(view, codes, beyond, chance, rounding)
+            broken = violation(plan.rules, codes, changing, rounding) > 0
             if not (plan.structure.redraws and broken.any()):
                 break
-            cells = wanted & view.to_method(view.open & broken[:, None])
+            cells = wanted & view.to_method(changing & broken[:, None])
         return codes
 
 

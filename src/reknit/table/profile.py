@@ -60,6 +60,13 @@ class Profile:
     def is_gap(self) -> Mask:
         return np.isnan(self.numbers) if self.is_numeric else self.texts(spelling.is_label_gap)
 
+    @cached_property
+    def sides(self) -> Ints:
+        """-1 or 1 for a cell that lies below or above a limit."""
+        sides, limited = np.zeros(len(self.cells), np.int64), self.texts(spelling.limit_side)
+        sides[limited] = [spelling.limit_side(cell) for cell in self.cells[limited]]
+        return sides
+
     def texts(self, test: Callable[[str], object]) -> Mask:
         """The cells that are text and pass the test."""
         if self.cells.dtype.kind in "iufbmM":

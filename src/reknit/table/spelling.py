@@ -55,6 +55,11 @@ def as_measurement(cell: object) -> float | None:
     return as_number(_CENSORING.sub("", cell.strip()) if isinstance(cell, str) else cell)
 
 
+def limit_side(text: str) -> int:
+    """-1 for a result below a limit, as `<0.5` or `<LOD`, 1 for one above, and otherwise 0."""
+    return {"<": -1, "\u2264": -1, ">": 1, "\u2265": 1}.get(text.lstrip()[:1], 0)
+
+
 def is_padded_code(cell: object) -> bool:
     """Digits with a leading zero, such as `007`, are a code and not a quantity."""
     return isinstance(cell, str) and _PADDED.fullmatch(cell.strip()) is not None

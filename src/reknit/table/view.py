@@ -9,6 +9,7 @@ from reknit.arrays import Floats, Ints, Mask
 from reknit.table.patients import first_rows, patient_values
 from reknit.table.plan import Plan
 from reknit.table.profile import Profiles
+from reknit.table.schema import NUMBER_KINDS
 from reknit.table.usual import far_cells
 
 
@@ -22,6 +23,12 @@ class View:
         self.placement = plan.structure.place(table, plan.columns, self.codes)
         closed = self.declined | (self.placement.impossible > 0)
         self.open: Mask = np.isnan(self.codes) & plan.fillable & ~closed
+        self._sides = np.zeros(frame.shape, np.int8, order="F")
+        for position, column in enumerate(plan.columns):
+            if plan.fillable[position] and column.kind in NUMBER_KINDS:
+                profile = table[column.name]
+                self._sides[:, position] = profile.spread(profile.sides, 0)
+        self._sides *= np.isfinite(self.codes)
 
     @cached_property
     def patients(self) -> Ints:
@@ -65,6 +72,24 @@ class View:
         return codes
 
     @cached_property
+    def censored(self) -> Ints:
+        """-1 or 1 where the true value lies below or above the code, in recorded cells and in the
+        gaps that they settle."""
+        sides: Ints = self._sides.copy() if self.sharers else self._sides  # type: ignore[assignment]
+        for position, units in self.sharers.items():
+            if (own := sides[:, position]).any():
+                recorded = np.where(np.isfinite(self.codes[:, position]), own, np.nan)
+                gaps = self.open[:, position]
+                own[gaps] = np.nan_to_num(patient_values(recorded, units))[gaps]
+        return sides
+
+    @cached_property
+    def method_censored(self) -> Ints:
+        below, above = (self.to_method(self.censored == side) for side in (-1, 1))
+        sides: Ints = (above.astype(np.int8) - below) * ~np.isnan(self.method_codes)
+        return sides
+
+    @cached_property
     def sharers(self) -> dict[int, Ints]:
         """By column: a number for each row, where rows of one number hold one value."""
         origins = self.plan.method_columns.origins
@@ -92,7 +117,11 @@ class View:
         value, or else `certain`.
         """
         settled = self.method_codes if certain is None else certain
-        merged = np.where(np.isnan(self.method_codes), self.share(method_values), settled)
+        return self.spread(
+            np.where(np.isnan(self.method_codes), self.share(method_values), settled)
+        )
+
+    def spread(self, merged: Floats) -> Floats:
         spread = np.full(self.codes.shape, np.nan, order="F")
         for position, places in self.placement.places.items():
             spread[:, position] = np.where(places >= 0, merged[self.placement.rows, places], np.nan)

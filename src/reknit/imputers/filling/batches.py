@@ -17,7 +17,7 @@ from reknit.errors import ReknitError, listing
 from reknit.files import formats
 from reknit.files.changes import bare
 from reknit.files.results import cells_lines
-from reknit.imputers.cells import FIELDS
+from reknit.imputers.cells import FIELDS, with_limits
 from reknit.imputers.filling.stream import Counts, Stream
 from reknit.imputers.imputer import Imputer
 from reknit.imputers.sampling import Deltas
@@ -86,8 +86,11 @@ def fill_file(
 def _fill_batch(imputer: Imputer, request: Request, table: pd.DataFrame) -> Filled:
     """`table` is indexed by its rows' places in the whole file."""
     plan, (filled, cells) = imputer.plan_, imputer.fill(table, request.level)
+    gaps: Any = cells.value_counts(["column", "status", "reason"], sort=False).to_dict()
     tables: Iterable[pd.DataFrame] = [filled]
     if request.m is not None:
+        if (view := imputer.view(table)).censored.any():
+            cells = with_limits(cells, view)
         first_row = int(table.index[0])
         drawn = imputer.iter_samples(table, request.m, delta=request.delta, first_row=first_row)
         # Other programs would take a code such as the schema's 999 for a measurement.
@@ -95,7 +98,6 @@ def _fill_batch(imputer: Imputer, request: Request, table: pd.DataFrame) -> Fill
             each.mask(pd.DataFrame(np.isnan(plan.encode(each)), each.index, plan.names))
             for each in chain([table], drawn)
         )
-    gaps: Any = cells.value_counts(["column", "status", "reason"], sort=False).to_dict()
     blocks = [formats.render(as_block(t, n, request), request.output) for n, t in enumerate(tables)]
     return Filled(len(table), blocks, cells_lines(cells), Counts.of(table, plan, gaps))
 
