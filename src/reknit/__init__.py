@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reknit.amputation import ampute as ampute
+    from reknit.analysis import analyse as analyse
+    from reknit.analysis import describe as describe
     from reknit.analysis import tipping_point as tipping_point
     from reknit.analysis.pooling import pool as pool
     from reknit.dental.prevalence import prevalence as prevalence
@@ -27,7 +29,9 @@ _HOMES = {
     "ReknitError": "errors",
     "Schema": "table.schema",
     "ampute": "amputation",
+    "analyse": "analysis",
     "compare": "evaluation.comparing",
+    "describe": "analysis",
     "load": "imputers.loading",
     "pool": "analysis.pooling",
     "prevalence": "dental.prevalence",

@@ -33,6 +33,14 @@ def four_digits(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"
 
 
+def with_interval(estimate: float, low: float, high: float) -> str:
+    return f"{four_digits(estimate)} ({four_digits(low)} to {four_digits(high)})"
+
+
+def p_value(p: float) -> str:
+    return "<0.0001" if p < 0.0001 else f"{p:.4f}"
+
+
 def joined(parts: Sequence[str], most: int = 6) -> str:
     if len(parts) > most + 1:
         parts = [*parts[:most], f"{len(parts) - most:,} others"]

@@ -1,7 +1,37 @@
-"""Regression on multiple imputations, and how it depends on values missing not at random."""
+"""Statistics on multiple imputations, and how they depend on values missing not at random."""
 
-from reknit.analysis.regression import pool_regression
-from reknit.analysis.results import PooledRegression
-from reknit.analysis.tipping import TippingPoint, tipping_point
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["PooledRegression", "TippingPoint", "pool_regression", "tipping_point"]
+if TYPE_CHECKING:
+    from reknit.analysis.analysing import analyse as analyse
+    from reknit.analysis.describing import describe as describe
+    from reknit.analysis.describing import table_one as table_one
+    from reknit.analysis.regression import pool_regression as pool_regression
+    from reknit.analysis.results import Analysis as Analysis
+    from reknit.analysis.results import PooledRegression as PooledRegression
+    from reknit.analysis.survival import SurvivalCurves as SurvivalCurves
+    from reknit.analysis.survival import pool_survival as pool_survival
+    from reknit.analysis.tipping import TippingPoint as TippingPoint
+    from reknit.analysis.tipping import tipping_point as tipping_point
+
+# Imported on first use, so that a report or a prevalence does not wait for statsmodels.
+_HOMES = {
+    "Analysis": "results",
+    "PooledRegression": "results",
+    "SurvivalCurves": "survival",
+    "TippingPoint": "tipping",
+    "analyse": "analysing",
+    "describe": "describing",
+    "pool_regression": "regression",
+    "pool_survival": "survival",
+    "table_one": "describing",
+    "tipping_point": "tipping",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """Fit one regression to one imputation, or say why it has no estimate."""
 
 import warnings
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Fit(NamedTuple):
     covariance: Floats
     df_complete: Floats  # for each coefficient
     dispersion: float = 1.0  # the variance of a Poisson outcome, over that which the model assumes
-    variances: dict[str, float] | None = None  # of a mixed model's random effects
+    variances: Mapping[str, float] = {}  # of a mixed model's random effects
 
 
 def fit(model: AnalysisModel, rows: Rows) -> Fit:
@@ -84,7 +85,7 @@ def _fit(model: AnalysisModel, rows: Rows, names: list[str]) -> Fit:
     if model.family != "linear":
         n_sets = len(model.classes) - 1 if model.family == "multinomial" else 1
         _check_settled(rows.predictors, n_sets, scores.sum(0), information, names)
-    covariance = np.linalg.inv(information)
+    covariance = np.asarray(np.linalg.inv(information), dtype=float)
     n_units = rows.outcome[:, -1].sum() if model.family == "cox" else n_rows
     df = max(n_units - len(names), 1)
     if rows.robust:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError, listing
@@ -161,9 +161,9 @@ def rubin(points: pd.DataFrame, within: Floats, df_complete: Floats, level: floa
         observed_df = (1 - share) * df_complete * (1 - 2 / (df_complete + 3))
         # With no variance within imputations, only their number limits what is known.
         df = 1 / (share**2 / (m - 1) + np.where(share < 1, 1 / observed_df, 0))
-        p = 2 * stats.t.sf(np.abs(estimate / error), df)
+        p = 2 * special.stdtr(df, -np.abs(estimate / error))
     fmi = share + (1 - share) * 2 / (df + 3)
-    reach = stats.t.ppf((1 + level) / 2, df) * error
+    reach = special.stdtrit(df, (1 + level) / 2) * error
     pooled = {
         "estimate": estimate,
         "std_error": error,
@@ -197,5 +197,5 @@ def joint_test(points: Floats, within: Floats, df_complete: float) -> "pd.Series
         df = 4 + 1 / (1 / c2 + a**2 * bend / (t - 4))
     else:  # too few imputations or rows for that expansion: combine as Barnard and Rubin do
         df = 1 / (2 * (riv / (1 + riv)) ** 2 / (t * (1 + 1 / k)) + (1 + riv) / limit)
-    p = stats.f.sf(statistic, k, df)
+    p = special.fdtrc(k, df, statistic)
     return pd.Series({"statistic": statistic, "df1": k, "df2": df, "p": p, "riv": riv})

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,10 @@ from reknit.table.frames import Table
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike
 
+SAME_ESTIMATES = (
+    "Every imputation gave the same estimates. That is right only if the model's columns had no "
+    "gaps: copies of one filled table give intervals that are too narrow."
+)
 OVERDISPERSED = 1.5
 FEWEST_TELLING_FILLS = 10  # fewer could be drawn alike by chance
 
@@ -71,8 +76,15 @@ class Regression:
 
     def __init__(self, stack: Stack, formula: str, family: str | None) -> None:
         self.stack, parsed = stack, parse(formula, stack.tables[0].columns)
-        self.variables = variables = Variables(stack, parsed.columns)
-        if empty := variables.with_gaps():
+        self.variables = variables = Variables.named(stack, parsed.columns)
+        self.design = StudyDesign.find(stack.first, stack.schema)
+        sampled = [
+            codes[self.design.in_sample(table)] if self.design.survey else codes
+            for codes, table in zip(variables.codes, stack.tables, strict=True)
+        ]
+        gaps = np.any([np.isnan(codes).any(0) for codes in sampled], axis=0)
+        self._empty = empty = list(compress(variables.names, gaps))
+        if empty:
             asked = {n: replace(e, fill_anyway=False) for n, e in stack.schema.columns.items()}
             refuse_guesses(Plan.infer(stack.first, stack.schema.changed(columns=asked)), empty)
         if self._are_copies():
@@ -84,14 +96,9 @@ class Regression:
             labels = variables.value_labels
             return read_model(formula, columns, np.vstack(codes), labels, family=family, exact=True)
 
-        self.model, self.design = read(variables.codes), StudyDesign.find(stack.first, stack.schema)
-        if empty or self.design.survey:  # levels and knots come from the rows that are analysed
-            kept = [
-                codes[
-                    complete_rows(self.model.recentred(codes), codes) & self.design.in_sample(table)
-                ]
-                for codes, table in zip(variables.codes, stack.tables, strict=True)
-            ]
+        self.model = read(sampled)
+        if empty:  # levels and knots come from the rows that are analysed
+            kept = [codes[complete_rows(self.model.recentred(codes), codes)] for codes in sampled]
             if not any(map(len, kept)):
                 raise ReknitError("No row has every value that the model needs. Use fewer columns.")
             self.model = read(kept)
@@ -111,8 +118,6 @@ class Regression:
         model, design, size = self.model, self.design, len(coefficient_names(self.model))
         if size > MAX_COEFFICIENTS:
             raise too_large()
-        if not size:
-            raise ReknitError("The formula has no term to estimate. Add one after the ~.")
         if model.family == "multinomial" and model.offset:
             raise ReknitError("A multinomial model takes no offset. Remove it.")
         if model.random:
@@ -123,24 +128,26 @@ class Regression:
                     "linear family."
                 )
             self.design = design.around(model.groups[0])
-            if ignored := {design.group, design.cluster} - {None, *model.groups, *self._names}:
+            if ignored := {design.group, design.cluster} - {
+                None,
+                *model.groups,
+                *self.variables.names,
+            }:
                 yield f"The model does not allow for rows that share {listing(ignored)}."
         elif design.cluster and not design.survey:
             few = design.sample(self.stack.first).df < size
-            if few or design.cluster in self._names:
+            if few or design.cluster in self.variables.names:
                 self.design = design.around(design.group)
-            if few and design.cluster not in self._names:
+            if few and design.cluster not in self.variables.names:
                 yield (
                     f"{design.cluster!r} has too few clusters for robust errors, so they were "
                     f"taken as alike. To adjust for them, add C({design.cluster}) to the formula."
                 )
 
-    @property
-    def _names(self) -> list[str]:
-        return [column.name for column in self.variables.columns]
-
     def pooled(self, level: float) -> PooledRegression:
         model, fits, counts = self.model, [], []
+        if not coefficient_names(model):
+            raise ReknitError("The formula has no term to estimate. Add one after the ~.")
         with progress.task("Fitting", len(self.stack.tables)) as advance:
             for codes, table in zip(self.variables.codes, self.stack.tables, strict=True):
                 try:
@@ -155,7 +162,7 @@ class Regression:
         degrees = np.min([one.df_complete for one in fits], axis=0)
         points = pd.DataFrame(estimates, columns=coefficient_names(model))
         table = self._with_ratios(rubin(points, np.diag(within), degrees, level))
-        notes = [*self._on_rows(rows, lost), *self._notes, *_cautions(table, fits)]
+        notes = [*self.on_rows(rows, lost), *self._notes, *_cautions(table, fits)]
         return PooledRegression(
             table,
             "quasipoisson" if model.overdispersed else model.family,
@@ -167,7 +174,10 @@ class Regression:
             tuple(notes),
             level,
             self.design.errors if rows.robust else "",
-            pd.DataFrame([one.variances or {} for one in fits]).mean().to_dict(),
+            {
+                name: float(np.mean([one.variances[name] for one in fits]))
+                for name in fits[0].variances
+            },
             coefficients_by_term(model),
             estimates,
             np.asarray(within),
@@ -197,12 +207,12 @@ class Regression:
         n_thresholds = len(self.model.classes) - 1 if self.model.family == "ordinal" else 0
         return with_ratios(table, RATIOS.get(self.model.family), n_thresholds)
 
-    def _on_rows(self, rows: Rows, lost: Ints) -> Iterator[str]:
+    def on_rows(self, rows: Rows, lost: Ints) -> Iterator[str]:
         if lost.any():
             number = f"{lost.min():,}" + (f" to {lost.max():,}" if np.ptp(lost) else "")
             yield (
                 f"Left out {number} rows of each imputation, in which "
-                f"{listing(self.variables.with_gaps())} stayed empty, as a value does where it "
+                f"{listing(self._empty)} stayed empty, as a value does where it "
                 "does not apply. The result describes the other rows."
             )
         if rows.one_per_patient:
@@ -221,10 +231,7 @@ def _cautions(table: pd.DataFrame, fits: list[Fit]) -> Iterator[str]:
             f"{needed}, as with --imputations {math.ceil(needed / 10) * 10}."
         )
     if all(np.array_equal(one.estimates, fits[0].estimates) for one in fits):
-        yield (
-            "Every imputation gave the same estimates. That is right only if the model's columns "
-            "had no gaps: copies of one filled table give intervals that are too narrow."
-        )
+        yield SAME_ESTIMATES
     if (dispersion := np.mean([one.dispersion for one in fits])) > OVERDISPERSED:
         yield (
             f"The counts vary {dispersion:.1f} times as much as Poisson regression assumes, so "

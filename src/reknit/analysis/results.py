@@ -1,15 +1,19 @@
 """A pooled regression, with its joint tests and contrasts."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from reknit.analysis.pooling import joint_test, rubin
 from reknit.arrays import Floats
-from reknit.errors import ReknitError, nearest
+from reknit.errors import ReknitError, listing, nearest
+
+if TYPE_CHECKING:
+    from reknit.imputers.imputer import Imputer
 
 # By family, what the exponential of a coefficient is.
 RATIOS = {
@@ -20,7 +24,7 @@ RATIOS = {
     "quasipoisson": "rate_ratio",
     "cox": "hazard_ratio",
 }
-_PART = r"\s*(?P<sign>[-+]?)\s*(?:(?P<size>\d*\.?\d+)\s*\*\s*)?"
+Contrast = str | Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,27 @@ class PooledRegression:
         return RATIOS.get(self.family)
 
     @property
+    def measure(self) -> str:
+        return (self.ratio or "coefficient").replace("_", " ")
+
+    def effects(self, table: pd.DataFrame) -> list[list[float]]:
+        """Each row's ratio, or else its estimate, with the interval."""
+        plain, ratio = table[["estimate", "low", "high"]].to_numpy(), self.ratio
+        ratios = table[[ratio, f"{ratio}_low", f"{ratio}_high"]].to_numpy() if ratio else plain
+        return np.where(np.isnan(ratios), plain, ratios).tolist()
+
+    @property
+    def legend(self) -> list[str]:
+        """Sentences on how to read the table."""
+        pairs = ", ".join(f"{name} = {level}" for name, level in self.references.items())
+        ordinal = "Odds ratios are for a higher grade. Thresholds, named as low|high, are log odds."
+        return [
+            *[f"Reference levels: {pairs}."] * bool(pairs),
+            *[ordinal] * (self.family == "ordinal"),
+            *[f"Standard errors are {self.errors}."] * bool(self.errors),
+        ]
+
+    @property
     def title(self) -> str:
         model = "mixed model" if self.variances else "regression"
         return f"{self.family.capitalize()} {model} of {self.outcome}"
@@ -92,51 +117,75 @@ class PooledRegression:
         Returns the F statistic, df1, df2, p, and riv, the relative increase in variance.
         """
         spelt = {_bare(term): own for term, own in self.terms.items()}
-        places = self._places(name for term in terms for name in spelt.get(_bare(term), [term]))
-        places = sorted(set(places))
-        df_complete = self.table["df_complete"].iloc[places].min()
-        return joint_test(
-            self.estimates[:, places], self.within[np.ix_(places, places)], df_complete
-        )
+        names = [name for term in terms for name in spelt.get(_bare(term), [term])]
+        tested = contrast_weights([dict.fromkeys(names, 1)], list(self.table.index))[0] != 0
+        df_complete = self.table["df_complete"][tested].min()
+        return joint_test(self.estimates[:, tested], self.within[tested][:, tested], df_complete)
 
-    def contrast(self, *contrasts: str | Mapping[str, float]) -> pd.DataFrame:
+    def contrast(self, *contrasts: Contrast) -> pd.DataFrame:
         """Pool sums of coefficients, each as "arm[T.b] + 4 * arm[T.b]:week" or as a dict."""
-        weights, names = np.zeros((len(contrasts), len(self.table))), []
-        for own, contrast in zip(weights, contrasts, strict=True):
-            parts = self._parts(contrast) if isinstance(contrast, str) else list(contrast.items())
-            np.add.at(own, self._places(name for name, _ in parts), [size for _, size in parts])
-            written = " + ".join(f"{size:g} * {name}" for name, size in parts)
-            names.append(contrast if isinstance(contrast, str) else written)
+        weights = contrast_weights(contrasts, list(self.table.index))
+        names = [
+            one if isinstance(one, str) else " + ".join(f"{w:g} * {n}" for n, w in one.items())
+            for one in contrasts
+        ]
         degrees = np.where(weights != 0, self.table["df_complete"], np.inf).min(1)
         variances = np.einsum("ci,ij,cj->c", weights, self.within, weights)
-        table = rubin(
-            pd.DataFrame(self.estimates @ weights.T, columns=names), variances, degrees, self.level
-        )
+        points = pd.DataFrame(self.estimates @ weights.T, columns=names)
+        table = rubin(points, variances, degrees, self.level)
         return with_ratios(table, self.ratio).rename_axis("contrast")
 
-    def _parts(self, text: str) -> list[tuple[str, float]]:
-        """Names hold signs and spaces themselves, so the longest that fits is taken."""
-        names = sorted(map(_bare, self.table.index), key=len, reverse=True)
-        part = re.compile(rf"{_PART}(?P<name>{'|'.join(map(re.escape, names))})(?=[-+]|$)")
-        parts, rest = [], _bare(text)
-        while rest or not parts:
-            if not (found := part.match(rest)):
-                hint = nearest(rest.lstrip("+-"), self.table.index)
-                raise ReknitError(f"The contrast {text!r} is not a sum of coefficients. {hint}")
-            parts.append((found["name"], float(found["sign"] + (found["size"] or "1"))))
-            rest = rest[found.end() :]
-        return parts
 
-    def _places(self, names: Iterable[str]) -> list[int]:
-        known, places = list(map(_bare, self.table.index)), []
-        for name in names:
+@dataclass(frozen=True)
+class Analysis(PooledRegression):
+    """The result of `analyse`: a pooled regression, beside the complete cases' own.
+
+    Attributes
+    ----------
+    complete_cases
+        Like `table`, from the `n_complete` rows that have no gap in the formula's columns. It is
+        None where those rows cannot fit the model.
+    missing
+        For each of the formula's columns, the number of cells that were imputed.
+    chosen
+        Whether the number of imputations came from the missing information.
+    compatible
+        Whether the method drew to suit the formula, as only the default one does.
+    imputer, tables
+        What drew the imputations, and those. `reknit.describe(tables)` gives their Table 1.
+    """
+
+    formula: str
+    contrasts: pd.DataFrame | None
+    complete_cases: pd.DataFrame | None
+    n_complete: int
+    missing: dict[str, int]
+    chosen: bool
+    compatible: bool
+    imputer: "Imputer" = field(repr=False)
+    tables: list[pd.DataFrame] = field(repr=False)
+
+
+def contrast_weights(contrasts: Sequence[Contrast], coefficients: list[str]) -> Floats:
+    """A row for each contrast, with its weight for each coefficient."""
+    known, weights = list(map(_bare, coefficients)), np.zeros((len(contrasts), len(coefficients)))
+    for own, contrast in zip(weights, contrasts, strict=True):
+        for name, size in (
+            _parts(contrast, known) if isinstance(contrast, str) else contrast.items()
+        ):
             if _bare(name) not in known:
-                hint = nearest(name, [*self.terms, *self.table.index])
-                raise ReknitError(f"The model has no term {name!r}. {hint}")
-            places.append(known.index(_bare(name)))
-        if not places:
-            raise ReknitError("Name at least one of the model's terms.")
-        return places
+                raise ReknitError(f"The model has no term {name!r}. {nearest(name, coefficients)}")
+            own[known.index(_bare(name))] += size
+        if not own.any():
+            raise ReknitError(f"Name some of the model's coefficients: {listing(coefficients)}.")
+    return weights
+
+
+def _parts(text: str, known: list[str]) -> list[tuple[str, float]]:
+    """Names hold signs themselves, so the longest that fits is taken."""
+    names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+    parts = re.findall(rf"([-+]?)(?:(\d*\.?\d+)\*)?((?:{names})(?=[-+]|$)|.+)", _bare(text))
+    return [(name, float(sign + (size or "1"))) for sign, size, name in parts]
 
 
 def _bare(name: str) -> str:

@@ -13,6 +13,7 @@ from reknit.table.frames import Table, as_frame, has_names
 from reknit.table.schema import DESIGN_KEYS, Schema, SchemaLike, as_schema
 
 BLOCK_NAMES = (*(names.block for names in stack.ALL), "_mi_m", "_mj", "_Imputation_")
+ROW_NAMES = (*(names.row for names in stack.ALL), "_mi_id", "_mi_miss", "_mi")
 MOST_COMPARED = 5
 
 

@@ -102,7 +102,7 @@ class TippingPoint:
             axes.yaxis.set_major_formatter("{x:g}")
             if high.max() < 20 * low.min():  # few powers of ten are in view
                 axes.yaxis.set_minor_formatter("{x:g}")
-        measure = (ratio or "coefficient").replace("_", " ").capitalize()
+        measure = self.baseline.measure.capitalize()
         axes.set_xlabel(fill(f"Delta, {self.shift}", 80), parse_math=False)
         axes.set_ylabel(fill(f"{measure} of {self.term}", 45), parse_math=False)
         axes.set_title(fill(self.summary(), 70), loc="left", fontsize=10, parse_math=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -20,40 +21,50 @@ from reknit.table.plan import Plan
 from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
 
 
+def read_column(stack: Stack, name: str) -> Column:
+    series, first = _joined(stack, name), stack.tables[0]
+    entry = stack.schema.columns.get(name, ColumnSchema())
+    entry = entry.over(notes_of(first).columns.get(name, {}))
+    # Judged by one table, since the copies in the others would pass for repeats.
+    column = infer_column(name, series[(series.index < len(first)) | ~series.duplicated()], entry)
+    labelled = isinstance(series.dtype, pd.CategoricalDtype) or name in value_labels(first)
+    return replace(column, kind="nominal") if labelled and column.kind == "binary" else column
+
+
+def _joined(stack: Stack, name: str) -> "pd.Series[float]":
+    return pd.concat([table[name] for table in stack.tables], ignore_index=True)
+
+
 class Variables:
     """`codes` holds an (n_rows, n_columns) array for each imputation."""
 
-    def __init__(self, stack: Stack, names: Iterable[str]) -> None:
-        self.value_labels, self.columns = value_labels(stack.tables[0]), []
+    def __init__(self, stack: Stack, columns: list[Column]) -> None:
+        self.columns, self.value_labels = columns, value_labels(stack.tables[0])
         ends = np.cumsum([len(table) for table in stack.tables])
-        joined = [np.empty((ends[-1], 0))]
-        for name in names:
-            series = pd.concat([table[name] for table in stack.tables], ignore_index=True)
-            self.columns.append(self._describe(stack, series))
-            joined.append(_encode(self.columns[-1], series)[:, None])
-        self.codes = np.split(np.hstack(joined), ends[:-1])
+        codes = [_encode(column, _joined(stack, column.name)) for column in columns]
+        self.codes = np.split(np.column_stack([np.empty((ends[-1], 0)), *codes]), ends[:-1])
 
-    def _describe(self, stack: Stack, series: "pd.Series[float]") -> Column:
-        name, first = str(series.name), stack.tables[0]
-        implied = notes_of(first).columns.get(name, {})
-        entry = stack.schema.columns.get(name, ColumnSchema()).over(implied)
-        # Judged by one table, since the copies in the others would pass for repeats.
-        column = infer_column(
-            name, series[(series.index < len(first)) | ~series.duplicated()], entry
+    @classmethod
+    def named(cls, stack: Stack, names: Iterable[str]) -> Self:
+        """Columns that the user asked for, whose numbers are therefore no identifiers."""
+        columns = [read_column(stack, name) for name in names]
+        return cls(
+            stack,
+            [
+                Column(c.name, "continuous", missing=c.missing + c.not_applicable)
+                if c.kind in PASSED_KINDS and stack.tables[0][c.name].dtype.kind in "iuf"
+                else c
+                for c in columns
+            ],
         )
-        if column.kind in PASSED_KINDS and series.dtype.kind in "iuf":
-            return Column(name, "continuous", missing=column.missing + column.not_applicable)
-        labelled = isinstance(series.dtype, pd.CategoricalDtype) or name in self.value_labels
-        return replace(column, kind="nominal") if labelled and column.kind == "binary" else column
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         """The codes of another table, such as the original."""
         return np.column_stack([column.encode(frame[column.name]) for column in self.columns])
-
-    def with_gaps(self) -> list[str]:
-        """The columns that stayed empty in some rows."""
-        empty = np.any([np.isnan(codes).any(0) for codes in self.codes], axis=0)
-        return [column.name for column, own in zip(self.columns, empty, strict=True) if own]
 
 
 def _encode(column: Column, series: "pd.Series[float]") -> Floats:
@@ -83,7 +94,7 @@ def rows_where(condition: str, tables: list[pd.DataFrame], schema: Schema) -> li
     """In each table, the rows that meet a condition written as in a formula."""
     spelling = Spelling(tables[0].columns)
     names = [spelling.names[p] for p in spelling.positions(spelling.read(condition))]
-    variables, spelling = Variables(Stack(tables, None, schema), names), Spelling(names)
+    variables, spelling = Variables.named(Stack(tables, None, schema), names), Spelling(names)
     met = []
     for codes in variables.codes:
         factors = Factors(spelling, variables.columns, codes, variables.value_labels, exact=True)

@@ -36,8 +36,8 @@ Family = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="linear, logistic, poisson, quasipoisson or cox.",
-        show_default="logistic for two values, cox for Surv, else linear",
+        help="linear, logistic, poisson, quasipoisson, cox, ordinal or multinomial.",
+        show_default="the outcome decides",
     ),
 ]
 Level = Annotated[float, typer.Option(help="The confidence level.")]

@@ -83,9 +83,11 @@ def command(
     from reknit.files.reading import ReadOptions
     from reknit.files.results import cells_path
     from reknit.imputers.filling.stream import Stream
+    from reknit.table.stack import schema_path
 
     cells = cells_path(output)
-    outputs = list(filter(None, [output, cells, save_model, report]))
+    carried = schema_path(output) if imputations else None
+    outputs = list(filter(None, [output, cells, carried, save_model, report]))
     check_outputs(outputs, [source, schema, model])
     _check_destinations(source, output, outputs)
     check_report(report, patient_data)
@@ -121,6 +123,8 @@ def command(
             allow_far=allow_far,
         )
         done = impute_file(stream, request)
+        if carried:
+            _save_carried(done, draft[carried])
         if report:
             _save_report(source, done, request, stream.n_rows, draft[report], patient_data)
     _say_summary(source, done, request, stream.n_rows, outputs)
@@ -161,6 +165,17 @@ def _deltas(texts: list[str], columns: list[str]) -> dict[str, Any]:
             raise ReknitError(f"--delta shifts {name!r} twice. Give one shift.")
         deltas[name] = deltas[name] | shift if name in deltas else shift
     return deltas
+
+
+def _save_carried(done: "Done", path: Path) -> None:
+    import tomlkit
+
+    from reknit.table.schema import as_schema
+    from reknit.table.stack import carried_schema
+
+    schema = carried_schema(as_schema(done.imputer.schema), done.imputer.plan_.structure)
+    preface = "# How the stack beside this file was imputed. reknit reads it with the stack.\n"
+    path.write_text(preface + tomlkit.dumps(schema.to_dict()), encoding="utf-8")
 
 
 def _save_report(

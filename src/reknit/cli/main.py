@@ -12,7 +12,7 @@ from reknit.errors import ReknitError
 
 # Each is a module here with a `command`: a function, or a Typer app of subcommands.
 COMMANDS = (
-    *("impute", "inspect", "pool", "tipping", "prevalence"),
+    *("impute", "inspect", "analyse", "pool", "describe", "survival", "tipping", "prevalence"),
     *("compare", "ampute", "images", "simulate", "study"),
 )
 

@@ -1,13 +1,11 @@
 """`reknit tipping`: find the shift in one column's draws that changes a conclusion."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from reknit import progress
-from reknit.atomic import staged
-from reknit.cli import reading
+from reknit.cli import pooled_output, reading
 from reknit.cli.common import (
     AsJson,
     Family,
@@ -20,10 +18,6 @@ from reknit.cli.common import (
     check_outputs,
     say,
 )
-from reknit.cli.pool import show_json, show_pooled
-from reknit.errors import ReknitError
-
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 @reading.with_read_options
@@ -44,7 +38,7 @@ def command(
     where: Annotated[
         str | None, typer.Option(help='Shift only the rows that meet this, such as "arm == 1".')
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Write a plot: .png, .svg or .pdf.")] = None,
+    plot: pooled_output.PlotFile = None,
     imputations: Annotated[int, typer.Option(min=2, help="How many at each delta.")] = 20,
     family: Family = None,
     level: Level = 0.95,
@@ -57,12 +51,8 @@ def command(
 ) -> None:
     """Find how far missing values must depart from the imputations to change a conclusion."""
     check_outputs([plot], [source, schema])
-    if plot is not None and plot.suffix.lower() not in PLOT_FORMATS:
-        raise ReknitError(f"Cannot draw {plot}. End its name in {', '.join(PLOT_FORMATS)}.")
-    try:
-        shifts = None if deltas is None else list(map(float, deltas.replace(",", " ").split()))
-    except ValueError:
-        raise ReknitError("--deltas takes numbers, as in --deltas=-10,-5,5,10.") from None
+    pooled_output.check_suffix(plot, pooled_output.PLOT_FORMATS)
+    shifts = pooled_output.numbers(deltas, "--deltas", "-10,-5,5,10")
 
     from reknit.analysis import tipping_point
     from reknit.files import read
@@ -85,16 +75,12 @@ def command(
             level=level,
             group=group,
         )
-    if plot is not None:
-        with staged(plot) as (draft,):
-            found.figure().savefig(draft)
+    pooled_output.save_plot(plot, found.figure)
     if as_json:
-        show_json(
+        pooled_output.show_json(
             found.baseline,
-            "deltas",
-            found.table,
+            deltas=found.table,
             formula=formula,
-            level=level,
             term=found.term,
             shift=found.shift,
             tipping_point=found.delta,
@@ -102,5 +88,7 @@ def command(
             above=found.above,
         )
     else:
-        show_pooled(found.baseline, found.table, level)
+        pooled_output.show_heading(found.baseline)
+        pooled_output.show_estimates(found.table, found.baseline)
+        pooled_output.show_notes(found.baseline)
         say(f"\nDelta is {found.shift}. {found.summary()}")

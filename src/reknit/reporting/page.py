@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from reknit.reporting.analysis import analysis_plots
 from reknit.reporting.plots.comparison import comparison_plots
 from reknit.reporting.plots.plot import MEASURED, MUTED, RULE, Plot
 from reknit.reporting.plots.svg import draw_marks, draw_plot
@@ -14,15 +15,16 @@ from reknit.reporting.plots.table import column_plots, gap_plots, status_marks, 
 from reknit.reporting.section import Section, report_sections
 from reknit.reporting.summary.disclosure import FEWEST_PATIENTS
 from reknit.reporting.summary.verdict import GRADES
-from reknit.words import counted, number, percent
+from reknit.words import counted, number, p_value, percent, with_interval
 
 FEW_OF_A_BUNDLE = 6
+_PLOTS = {"comparison": comparison_plots, "analysis": analysis_plots}
 
 
 def render_page(summary: Any) -> str:
     sections = _sections(summary)
     return _TEMPLATES.get_template(
-        "comparison.html" if summary["subject"] == "comparison" else "table.html"
+        f"{summary['subject']}.html" if summary["subject"] in _PLOTS else "table.html"
     ).render(
         summary,
         summary=summary,
@@ -33,8 +35,8 @@ def render_page(summary: Any) -> str:
 
 
 def all_plots(summary: Any) -> dict[str, Plot]:
-    if summary["subject"] == "comparison":
-        return comparison_plots(summary)
+    if summary["subject"] in _PLOTS:
+        return _PLOTS[summary["subject"]](summary)
     plots = gap_plots(summary)
     if summary["training"] and (curves := training_plot(summary["training"])):
         plots["training"] = curves
@@ -80,6 +82,8 @@ _TEMPLATES.filters.update(
     counted=counted,
     number=number,
     percent=percent,
+    p_value=p_value,
+    with_interval=lambda effect: with_interval(*effect),
     draw=draw_plot,
     draw_marks=lambda plot: draw_marks(plot, plot.marks),
     whole="{:,}".format,

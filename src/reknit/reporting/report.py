@@ -9,9 +9,11 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from reknit.analysis.results import Analysis
 from reknit.atomic import staged
 from reknit.errors import ReknitError
 from reknit.evaluation.comparison import Comparison
+from reknit.reporting.analysis import summarise_analysis
 from reknit.reporting.page import all_plots, render_page
 from reknit.reporting.summary.comparison import summarise_comparison
 from reknit.reporting.summary.table import summarise_table
@@ -97,7 +99,7 @@ def report(
     Parameters
     ----------
     table
-        The table with its gaps, or the result of `reknit.compare`.
+        The table with its gaps, or the result of `reknit.compare` or `reknit.analyse`.
     imputer
         A fitted `Imputer`. It may also come first, and the table second.
     path
@@ -120,6 +122,8 @@ def report(
         check_path(path)
     if isinstance(table, Comparison):
         summary, name = summarise_comparison(table), table.source
+    elif isinstance(table, Analysis):
+        summary, name = summarise_analysis(table), notes_of(table.tables[0]).name
     else:
         if imputer is not None or not isinstance(table, Sized):
             table, imputer = _in_order(table, imputer)

@@ -177,7 +177,7 @@ def _once_each(column: Column, profile: Profile, entry: ColumnSchema, patients: 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
     """Each column's schema entry, over what its file implies."""
-    for name in schema.columns:
+    for name in (*schema.columns, *schema.survey.names):
         if name not in frame.columns:
             raise no_such_column(name, frame.columns)
     implied = notes_of(frame).columns
@@ -185,6 +185,10 @@ def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
         name: schema.columns.get(name, ColumnSchema()).over(implied.get(name, {}))
         for name in frame.columns
     }
+    # A survey's design predicts, and is never filled.
+    for name, kind in ((schema.survey.weights, "continuous"), (schema.survey.strata, "nominal")):
+        if name and entries[name].role != "ignore":
+            entries[name] = replace(entries[name], role="predictor", kind=kind, levels=None)
     if schema.group in entries:
         entries[schema.group] = replace(entries[schema.group], kind="identifier", levels=None)
     return entries

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from reknit.table.schema import Schema
+from reknit.table.schema import DESIGN_KEYS, Schema
+from reknit.table.structure import Structure
 
 ATTRS_KEY = "reknit.origin"
 
@@ -31,7 +32,7 @@ def names_for(path: PurePath) -> StackNames:
 
 def schema_path(path: Path) -> Path:
     """Where a stack's schema lies: beside it, so that other programs see plain columns."""
-    return path.with_name(f"{path.name}.toml")
+    return path.with_name(f"{path.name}.schema.toml")
 
 
 class Origin(dict[str, Any]):
@@ -56,6 +57,12 @@ class Origin(dict[str, Any]):
         if isinstance(table, pd.DataFrame):
             table.attrs[ATTRS_KEY] = self
         return table
+
+
+def carried_schema(schema: Schema, structure: Structure) -> Schema:
+    """The schema, with the design that was recognised under it."""
+    found = {key: getattr(structure, key) for key in DESIGN_KEYS}
+    return schema.changed(**{key: name for key, name in found.items() if name})
 
 
 def origin_of(frame: pd.DataFrame) -> Origin:

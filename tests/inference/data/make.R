@@ -1,5 +1,18 @@
-# Writes stack.csv and pooled_by_r.csv beside this script. Run it here, with reknit on the PATH.
-suppressMessages({library(mice); library(survival)})
+# Writes R's results (*_by_r.csv) for the stacks beside this script, and any stack that is absent.
+# Run it here, with reknit on the PATH.
+suppressMessages({library(mice); library(survival); library(survey); library(lme4)})
+Sys.unsetenv("LD_LIBRARY_PATH")  # R's own can make Python load another build's library
+
+impute <- function(table, gappy, name, ...) {
+  for (column in gappy) table[runif(nrow(table)) < 0.15, column] <- NA
+  if (!file.exists(name)) {
+    files <- file.path(tempdir(), c("gaps.csv", name))
+    write.csv(table, files[1], row.names = FALSE, na = "")
+    stopifnot(system2("reknit", c("impute", files[1], "-o", files[2], "--imputations", 5, ...)) == 0)
+    file.copy(files[2], name)
+  }
+  as.mids(read.csv(name, stringsAsFactors = TRUE, na.strings = ""))
+}
 
 set.seed(1)
 n <- 90
@@ -14,14 +27,7 @@ cohort <- data.frame(
   months = ceiling(rexp(n, exp((sbp - 133) / 20) / 6)),  # whole months, so many times are tied
   died = rbinom(n, 1, 0.75)
 )
-for (name in c("age", "ward", "sbp", "smoker")) cohort[runif(n) < 0.15, name] <- NA
-files <- file.path(tempdir(), c("cohort.csv", "stack.csv"))
-write.csv(cohort, files[1], row.names = FALSE, na = "")
-Sys.unsetenv("LD_LIBRARY_PATH")  # R's own can make Python load another build's library
-stopifnot(system2("reknit", c("impute", files[1], "-o", files[2], "--imputations", 5)) == 0)
-invisible(file.copy(files[2], "stack.csv", overwrite = TRUE))
-
-imputed <- as.mids(read.csv("stack.csv", stringsAsFactors = TRUE))
+imputed <- impute(cohort, c("age", "ward", "sbp", "smoker"), "stack.csv")
 models <- list(
   c("linear", "sbp ~ age + ward + smoker"),
   c("linear", "log(sbp) ~ age * smoker + I(years^2) + age:ward"),
@@ -48,3 +54,104 @@ pooled <- lapply(models, function(model) {
              df_complete = result$dfcom)
 })
 write.csv(do.call(rbind, pooled), "pooled_by_r.csv", row.names = FALSE)
+
+# Joint tests
+joint <- function(full, null, term, fit) {
+  fits <- lapply(c(full, null), function(text) {
+    as.mira(lapply(complete(imputed, "all"), function(table) fit(as.formula(text), data = table)))
+  })
+  found <- D1(fits[[1]], fits[[2]])$result
+  data.frame(formula = full, term, statistic = found[1], df1 = found[2], df2 = found[3],
+             p = found[4], riv = found[5])
+}
+write.csv(rbind(
+  joint("sbp ~ age + ward", "sbp ~ age", "ward", lm),
+  joint("sbp ~ age * ward", "sbp ~ age + ward", "age:ward", lm),
+  joint("smoker ~ sbp + ward", "smoker ~ sbp", "ward", function(...) glm(..., family = binomial))
+), "tests_by_r.csv", row.names = FALSE)
+
+# Further models. Each gives its estimates and their covariance, for Rubin's rules.
+set.seed(2)
+n <- 120
+stratum <- rep(1:5, each = 24)
+psu <- ifelse(stratum == 5, rep(1:3, 40), rep(1:2, 60))
+age <- round(rnorm(n, 50 + 4 * psu, 10))
+weight <- round(rlnorm(n, 7, 0.5)) * (seq_len(n) %% 20 != 0)
+people <- data.frame(
+  stratum, psu, weight, age,
+  sbp = round(100 + 0.5 * age + 2 * stratum + rnorm(n, 0, 9)),
+  smoker = ifelse(runif(n) < plogis((age - 58) / 15), "yes", "no"),
+  grade = findInterval(age / 10 + rlogis(n), c(4.5, 5.7, 7)) + 1,
+  ward = sample(c("east", "north", "south"), n, TRUE),
+  months = ceiling(rexp(n, exp((age - 55) / 20) / 8)),
+  died = rbinom(n, 1, 0.7)
+)
+people <- complete(impute(people, c("age", "sbp", "smoker", "grade"), "survey_stack.csv"), "all")
+patient <- rep(1:30, each = 4)
+week <- rep(0:3, 30)
+arm <- ifelse(patient %% 2 == 0, "drug", "placebo")
+score <- 20 + rnorm(30, 0, 3)[patient] + week * (rnorm(30)[patient] - (arm == "drug")) + rnorm(n)
+visits <- data.frame(patient, week, arm, score = round(score, 1), until = week + 1,
+                     fell = rbinom(n, 1, plogis((score - 24) / 4)))
+visits$died <- as.integer(week == 3 & runif(n) < 0.5)
+visits <- visits[!(week == 3 & patient > 24), ]
+visits$died[visits$week == 2 & visits$patient > 24] <- 1
+visits <- complete(impute(visits, "score", "visits_stack.csv"), "all")
+
+design <- function(t) svydesign(~psu, strata = ~stratum, weights = ~weight, data = t, nest = TRUE)
+sampled <- function(t) subset(design(t), weight > 0)
+rubin <- function(stack, survey, formula, fit, estimates = coef, covariance = vcov) {
+  fits <- lapply(if (stack == "survey") people else visits, fit)
+  points <- do.call(rbind, lapply(fits, estimates))
+  within <- Reduce(`+`, lapply(fits, function(one) as.matrix(covariance(one)))) / length(fits)
+  total <- diag(within + (1 + 1 / length(fits)) * cov(points))
+  data.frame(stack, survey, formula, estimate = colMeans(points), std_error = sqrt(total))
+}
+slopes <- function(t) lmer(score ~ arm * week + (week | patient), t)
+thresholds <- function(fit) c(fit$coefficients, fit$zeta)
+tight <- list(reltol = 1e-14)
+write.csv(rbind(
+  rubin("survey", FALSE, "grade ~ age + smoker", function(t)
+    MASS::polr(factor(grade) ~ age + smoker, t, Hess = TRUE, control = tight), thresholds),
+  rubin("survey", FALSE, "ward ~ sbp + smoker", function(t)
+    nnet::multinom(ward ~ sbp + smoker, t, trace = FALSE, reltol = 1e-14, Hess = TRUE),
+    function(fit) c(t(coef(fit)))),
+  rubin("survey", TRUE, "sbp ~ age + ward", function(t) svyglm(sbp ~ age + ward, sampled(t))),
+  rubin("survey", TRUE, "smoker ~ age", function(t)
+    svyglm(smoker ~ age, sampled(t), quasibinomial, control = list(epsilon = 1e-13))),
+  rubin("survey", TRUE, "poisson(months) ~ age", function(t)
+    svyglm(months ~ age, sampled(t), quasipoisson, control = list(epsilon = 1e-13))),
+  rubin("survey", TRUE, "Surv(months, died) ~ age + smoker", function(t)
+    svycoxph(Surv(months, died) ~ age + smoker, sampled(t))),
+  rubin("survey", TRUE, "grade ~ age", function(t)
+    svyolr(factor(grade) ~ age, sampled(t), control = tight)),
+  rubin("visits", FALSE, "score ~ arm * week + (1 | patient)", function(t)
+    lmer(score ~ arm * week + (1 | patient), t), fixef),
+  rubin("visits", FALSE, "score ~ arm * week + (week | patient)", slopes, fixef),
+  rubin("visits", FALSE, "Surv(week, until, died) ~ score + arm", function(t)
+    coxph(Surv(week, until, died) ~ score + arm, t)),
+  rubin("visits", FALSE, "Surv(week, until, fell) ~ score + arm", function(t)
+    coxph(Surv(week, until, fell) ~ score + arm, t, cluster = patient))
+), "models_by_r.csv", row.names = FALSE)
+
+# Single figures
+average <- function(tables, figure) rowMeans(rbind(sapply(tables, figure)))
+smokers <- function(t) subset(sampled(t), smoker == "yes")
+mean_sbp <- rubin("survey", TRUE, "", function(t) svymean(~sbp, smokers(t)))
+share <- rubin("survey", TRUE, "", function(t) svymean(~I(1 * (grade == 2)), smokers(t)))
+curves <- sapply(people, function(t) {
+  at <- summary(survfit(Surv(months, died) ~ 1, t[t$smoker == "yes", ]), times = 4)
+  c(log(-log(at$surv)), (at$std.err / (at$surv * log(at$surv)))^2, at$n.risk)
+})
+curve <- pool.scalar(curves[1, ], curves[2, ])
+figures <- c(
+  mean = mean_sbp$estimate, mean_error = mean_sbp$std_error,
+  share = share$estimate, share_error = share$std_error,
+  sd = sqrt(average(people, function(t) coef(svyvar(~sbp, smokers(t))))),
+  median = average(people, function(t) coef(svyquantile(~sbp, smokers(t), 0.5))),
+  design_df = degf(sampled(people[[1]])),
+  survival = exp(-exp(curve$qbar + c(0, 1, -1) * qt(0.975, curve$df) * sqrt(curve$t))),
+  at_risk = mean(curves[3, ]),
+  variance = average(visits, function(t) as.data.frame(VarCorr(slopes(t)))$vcov)
+)
+write.csv(data.frame(figure = names(figures), value = figures), "figures_by_r.csv", row.names = FALSE)

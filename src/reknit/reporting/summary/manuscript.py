@@ -25,6 +25,10 @@ _METHODS = {
 }
 
 
+def method_words(name: str) -> str:
+    return _METHODS.get(name, "a custom method")
+
+
 def methods_paragraph(summary: TableSummary) -> str:
     sentences = list(_missingness(summary))
     if (run := summary["run"]) is None:
@@ -75,7 +79,7 @@ def _missingness(summary: TableSummary) -> Iterator[str]:
 
 
 def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
-    table, means = summary["table"], _METHODS.get(run["method"], "a custom method")
+    table, means = summary["table"], method_words(run["method"])
     software = f"reknit {summary['version']}, method “{run['method']}”, seed {run['seed']}"
     how = f"using {means} ({software})"
     values = counted(table["filled"], "missing value")

@@ -136,7 +136,7 @@ class Factors:
             hint = nearest(wanted, labels.levels)
             raise ReknitError(f"{labels.name!r} has no level {wanted!r}. {hint}")
 
-        first = self.learn(f"place of {wanted} in {labels.name}", find)
+        first = self.learn(f"place of {wanted!s} in {labels.name}", find)
         order = sorted(range(len(labels.codes)), key=lambda place: place != first)
         levels, codes = ([each[p] for p in order] for each in (labels.levels, labels.codes))
         return Labels(labels.name, labels.source, levels, codes)  # type: ignore[arg-type]

@@ -52,6 +52,10 @@ class Spelling:
     def read(self, text: str) -> ast.expr:
         return self.parse(self.hide(text))
 
+    def node(self, name: str) -> ast.expr:
+        """The expression that is one column."""
+        return ast.Name(f"_column_{self.names.index(self.check(name))}_")
+
     def hide(self, text: str) -> str:
         return self._tokens.sub(self._alias, text)
 
@@ -101,7 +105,8 @@ def parse(text: str, names: Iterable[str]) -> Formula:
     tilde = next((found for found in re.finditer(f"{_TEXT}|~", code) if found[0] == "~"), None)
     if tilde is None or not code[: tilde.start()].strip():
         raise ReknitError(f"The formula needs an outcome, then ~, then its terms. {_EXAMPLE}")
-    outcome, right, random = spelling.parse(code[: tilde.start()]), code[tilde.end() :], []
+    outcome, right = spelling.parse(code[: tilde.start()]), code[tilde.end() :]
+    random: list[tuple[str, Products]] = []
     for start, bar, end in reversed(list(_random_parts(right))):
         group = spelling.check(spelling.restore(right[bar + 1 : end].strip()))
         random.insert(0, (group, _expand(right[start + 1 : bar], spelling)))
@@ -111,6 +116,11 @@ def parse(text: str, names: Iterable[str]) -> Formula:
     nodes = [outcome, *chain(*terms, *chain(*(slopes for _, slopes in random)))]
     read = dict.fromkeys(chain(*map(spelling.positions, nodes)))
     return Formula(spelling, outcome, terms, random, [spelling.names[p] for p in read])
+
+
+def with_family(text: str, family: str) -> str:
+    """The formula, with its outcome as in `poisson(visits)`."""
+    return re.sub(rf"^((?:{_TEXT}|`[^`]*`|[^~])*+)~", rf"{family}(\1) ~", text)
 
 
 def _random_parts(code: str) -> Iterator[tuple[int, int, int]]:

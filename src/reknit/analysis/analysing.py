@@ -1,0 +1,113 @@
+"""From a table with gaps to a pooled regression, in one step."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from reknit.analysis.matrices import coefficient_names
+from reknit.analysis.regression import SAME_ESTIMATES, Regression
+from reknit.analysis.results import Analysis, contrast_weights
+from reknit.analysis.stacks import Stack, read_stack
+from reknit.errors import ReknitError
+from reknit.settings import check_level
+from reknit.table.formulas import parse
+from reknit.table.formulas.outcomes import family_named
+from reknit.table.formulas.syntax import with_family
+from reknit.table.frames import Table, as_frame
+from reknit.table.plan import find_structure
+from reknit.table.schema import Schema, SchemaLike, as_schema
+
+if TYPE_CHECKING:
+    from reknit.imputers.methods.base import Method
+
+FEWEST_IMPUTATIONS = 20
+
+
+def analyse(
+    table: Table,
+    formula: str,
+    schema: SchemaLike = None,
+    *,
+    family: str | None = None,
+    level: float = 0.95,
+    m: int | None = None,
+    method: "str | Method" = "auto",
+    random_state: int | None = 0,
+    contrasts: Sequence[str] = (),
+) -> Analysis:
+    """Impute a table compatibly with a formula, fit that to each imputation, and pool the fits.
+
+    Parameters
+    ----------
+    table
+        With its gaps. Columns outside the formula help to impute those in it.
+    formula, family, level
+        As for `reknit.analysis.pool_regression`.
+    m
+        The number of imputations. By default at least 20, and one for each 1% of the largest
+        fraction of missing information.
+    method, random_state
+        As for `Imputer`.
+    contrasts
+        Sums of coefficients, as for `contrast`, to keep with the result and its report.
+    """
+    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.methods import make_method
+
+    frame = as_frame(table)
+    asked = formula if family is None else with_family(formula, family_named(family))
+    schema = _for_formula(as_schema(schema), asked, frame)
+    # Mistakes in the request show before any training.
+    check_level(level)
+    make_method(method).check_draws(FEWEST_IMPUTATIONS if m is None else m)
+    if m == 1:
+        raise ReknitError("One imputation cannot be pooled. Leave their number out, or give 20.")
+    names = coefficient_names(Regression(Stack([frame], None, schema), asked, None).model)
+    contrast_weights(contrasts, names)
+
+    imputer = Imputer(method, schema, random_state=random_state).fit(frame)
+    needed = m or FEWEST_IMPUTATIONS
+    while True:
+        tables = imputer.sample(frame, needed)
+        regression = Regression(read_stack(tables, schema), asked, None)
+        pooled = regression.pooled(level)
+        needed = m or math.ceil(pooled.table["m_needed"].max() / 10) * 10
+        if needed <= len(tables):
+            break
+
+    variables, notes = regression.variables, list(pooled.notes)
+    imputed = pd.isna(variables.encode(frame)) & ~pd.isna(variables.codes[0])
+    if not imputed.any() and SAME_ESTIMATES in notes:
+        notes[notes.index(SAME_ESTIMATES)] = "The formula's columns had no gaps to impute."
+    try:
+        complete_cases, n_complete = regression.complete_cases(frame, level)
+    except ReknitError as error:
+        complete_cases, n_complete = None, 0
+        notes.append(f"The complete cases have no result of their own, since {error}")
+    return Analysis(
+        **vars(replace(pooled, notes=tuple(notes))),
+        formula=formula,
+        contrasts=pooled.contrast(*contrasts) if contrasts else None,
+        complete_cases=complete_cases,
+        n_complete=n_complete,
+        missing=dict(zip(variables.names, imputed.sum(0).tolist(), strict=True)),
+        chosen=m is None,
+        compatible=imputer.method_.name == "auto",
+        imputer=imputer,
+        tables=tables,
+    )
+
+
+def _for_formula(schema: Schema, formula: str, frame: pd.DataFrame) -> Schema:
+    """The schema with this analysis, and with the design that the formula implies."""
+    parsed, found = parse(formula, frame.columns), find_structure(frame, schema)
+    schema = schema.changed(analysis=list(dict.fromkeys([formula, *schema.analysis])))
+    if found.cluster in parsed.columns:  # each cluster has an effect of its own
+        return schema.changed(cluster=False)
+    for group, _ in parsed.random:
+        if group not in (found.group, found.time, *parsed.columns) and schema.cluster is None:
+            return schema.changed(cluster=group)
+    return schema

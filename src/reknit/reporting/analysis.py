@@ -1,0 +1,189 @@
+"""The report of `analyse`: its summary, its forest plot and its methods paragraph."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reknit import __version__
+from reknit.analysis.results import Analysis
+from reknit.reporting.plots.plot import (
+    MEASURED,
+    MUTED,
+    Axis,
+    Dots,
+    Lines,
+    Mark,
+    Plot,
+    name_axis,
+    number_axis,
+)
+from reknit.reporting.summary.disclosure import FEWEST_PATIENTS
+from reknit.reporting.summary.manuscript import method_words
+from reknit.words import counted, joined, percent
+
+ROW_HEIGHT, APART = 34, 0.16  # pixels, and the share of a row between its two intervals
+_MODELS = {
+    "quasipoisson": "quasi-Poisson regression",
+    "poisson": "Poisson regression",
+    "cox": "Cox regression, with Efron's method for ties",
+    "ordinal": "proportional-odds logistic regression",
+    "multinomial": "multinomial logistic regression",
+}
+
+
+def summarise_analysis(found: Analysis) -> dict[str, Any]:
+    hide, n_rows = _hiding_rare_labels(found), found.rows[1]
+    complete = f" The {found.n_complete:,} complete cases stand beside it." * bool(found.n_complete)
+    summary = {
+        "subject": "analysis",
+        "version": __version__,
+        "patient_data": False,
+        "verdict": {
+            "headline": found.title,
+            "lead": f"{found.formula}, pooled over {found.m} imputations of "
+            f"{counted(n_rows, 'row')}.{complete}",
+            "cautions": list(found.notes),
+        },
+        "measure": found.measure,
+        "level": f"{100 * found.level:g}%",
+        "n_complete": found.n_complete,
+        "terms": _estimates(found, found.table, found.complete_cases),
+        "contrasts": [] if found.contrasts is None else _estimates(found, found.contrasts, None),
+        "tests": found.tests.dropna().reset_index().to_dict("records"),
+        "variances": found.variances,
+        "legend": found.legend,
+        "methods": " ".join([*_imputation(found), *_model(found)]),
+    }
+    return _mapped(summary, hide)
+
+
+def _estimates(
+    found: Analysis, table: pd.DataFrame, complete: pd.DataFrame | None
+) -> list[dict[str, Any]]:
+    # An intercept, a threshold or a spline's part is no effect to compare with the others.
+    effects = [n for term, own in found.terms.items() for n in own if "spline(" not in term]
+    beside = [None] * len(table) if complete is None else found.effects(complete)
+    return [
+        {"term": name, "pooled": ours, "complete_cases": theirs, "plotted": name in effects}
+        | table.loc[name, ["p", "fmi"]].to_dict()
+        for name, ours, theirs in zip(table.index, found.effects(table), beside, strict=True)
+    ]
+
+
+def _hiding_rare_labels(found: Analysis) -> Callable[[str], str]:
+    """A label that few patients have is numbered instead, wherever it names a coefficient."""
+    table, numbers, aliases = found.tables[0], count(1), {}
+    patients = pd.Series(found.imputer.plan_.patients(table), table.index)
+    for name in found.missing:
+        for label, n in patients.groupby(table[name], observed=True).nunique().items():
+            if n < FEWEST_PATIENTS and isinstance(label, str):
+                aliases[label.strip()] = f"rare label {next(numbers)}"
+    labels = "|".join(map(re.escape, sorted(aliases, key=len, reverse=True))) or "(?!)"
+    named = re.compile(rf"(?:(?<=\[)|(?<=\[T\.)|(?<== )|(?<=\|)|^)(?:{labels})(?=[\]|:,.]|$)")
+    return lambda text: named.sub(lambda label: aliases[label[0]], text)
+
+
+def _mapped(value: Any, hide: Callable[[str], str]) -> Any:
+    """As JSON values, with each text hidden."""
+    if isinstance(value, dict):
+        return {hide(key): _mapped(item, hide) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mapped(item, hide) for item in value]
+    if isinstance(value, float):
+        return float(np.nan_to_num(value))
+    return hide(value) if isinstance(value, str) else value
+
+
+def _imputation(found: Analysis) -> Iterator[str]:
+    imputer, n_rows = found.imputer, len(found.tables[0])
+    gaps = [f"{name} ({n:,}, {percent(n / n_rows)})" for name, n in found.missing.items() if n]
+    if not gaps:
+        yield f"No value of the model's variables was imputed (reknit {__version__})."
+        return
+    yield f"Of {counted(n_rows, 'record')}, values were imputed in {joined(gaps, len(gaps))}."
+    method, structure = imputer.method_.name, imputer.plan_.structure
+    others = sum(c.modelled and c.name not in found.missing for c in imputer.plan_.columns)
+    helped = f" and {counted(others, 'other')}"
+    yield (
+        f"Assuming that they were missing at random, we drew {found.m} imputations using "
+        f"{method_words(method)} (reknit {__version__}, method “{method}”, seed {imputer.seed_}), "
+        f"from the model's variables{helped * bool(others)}."
+    )
+    if found.compatible:
+        yield "The draws were compatible with the analysis model (Bartlett and others, 2015)."
+    keys = {"patients": structure.group, "time": structure.time, "clusters": structure.cluster}
+    if design := [f"{part} ({name})" for part, name in keys.items() if name]:
+        yield f"The imputation allowed for {joined(design)}."
+    if found.chosen:
+        yield (
+            "The number of imputations was chosen to be at least 20, and at least the largest "
+            f"percentage of missing information ({percent(found.table['fmi'].max())})."
+        )
+
+
+def _model(found: Analysis) -> Iterator[str]:
+    model = _MODELS.get(found.family, f"{found.family} regression")
+    if found.variances:
+        model = "a linear mixed model, by restricted maximum likelihood"
+    rows = " to ".join(f"{n:,}" for n in sorted(set(found.rows)))
+    if not any(found.missing.values()):
+        yield f"We fitted {found.formula} to {rows} records, using {model}."
+    else:
+        yield (
+            f"We fitted {found.formula} to {rows} records of each imputation, using {model}, and "
+            "pooled the estimates by Rubin's rules, with Barnard and Rubin's degrees of freedom."
+        )
+    if found.errors:
+        yield f"Standard errors were {found.errors}."
+    if len(found.tests):
+        yield "Terms with several coefficients were tested with the D1 Wald statistic."
+    if found.n_complete and any(found.missing.values()):
+        yield f"For comparison, we fitted the model to the {found.n_complete:,} complete cases."
+
+
+def analysis_plots(summary: Any) -> dict[str, Plot]:
+    rows = [row for row in summary["terms"] if row["plotted"]]
+    if not rows:
+        return {}
+    is_ratio = summary["measure"] != "coefficient"
+    # Each row's estimate, low and high, on the axis's scale.
+    sets = {
+        key: np.array([row[key] for row in rows], dtype=float)
+        for key in ("pooled", "complete_cases")[: 1 + bool(summary["n_complete"])]
+    }
+    if is_ratio:
+        sets = {key: np.log(own.clip(1e-300)) for key, own in sets.items()}
+    least, most = (
+        min(0, *(o.min() for o in sets.values())),
+        max(0, *(o.max() for o in sets.values())),
+    )
+    least, most = least - (most - least) / 25, most + (most - least) / 25
+    label = f"{summary['measure'].capitalize()}, with its {summary['level']} interval"
+    x = _ratio_axis(least, most, label) if is_ratio else number_axis(least, most, label, grid=True)
+    marks: list[Mark] = [Lines([((0, -0.5), (0, len(rows) - 0.5))], MUTED, width=1, dashed=True)]
+    for key, own in sets.items():
+        pooled = key == "pooled"
+        places = np.arange(len(rows)) + APART * (len(sets) - 1) * (-1 if pooled else 1)
+        colour, name = (MEASURED, "Pooled") if pooled else (MUTED, "Complete cases")
+        spans = [((low, y), (high, y)) for (_, low, high), y in zip(own, places, strict=True)]
+        points = list(zip(own[:, 0], places, strict=True))
+        marks += [Lines(spans, colour), Dots(points, colour, name, "disc" if pooled else "diamond")]
+    names = name_axis([row["term"] for row in rows])
+    return {"forest": Plot("Each term's effect", x, names, marks, ROW_HEIGHT * len(rows))}
+
+
+def _ratio_axis(least: float, most: float, label: str) -> Axis:
+    """A logarithmic axis, with round ratios at about even steps."""
+    steps = np.linspace(least, most, 7)[1:-1]
+    digits = (
+        1 if most - least > 2 else 2 - math.floor(math.log10(most - least)) - (most - least > 0.5)
+    )
+    ratios = {float(f"{math.exp(step):.{max(digits, 1)}g}") for step in steps.clip(-690, 690)}
+    apart = [ratio for ratio in ratios if abs(math.log(ratio)) > (most - least) / 9]
+    ticks = [(math.log(r), f"{r:g}") for r in sorted([1, *apart]) if least <= math.log(r) <= most]
+    return Axis(least, most, ticks, label, grid=True)
