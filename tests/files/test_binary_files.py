@@ -118,7 +118,7 @@ def spss(tmp_path):
 def test_spss_codes_are_gaps_and_labels_give_the_kind(spss):
     table = reknit.read(spss)
     assert table["pain"].isna().tolist() == [False, False, True, True, False]
-    assert notes_of(table).columns == {"pain": {"kind": "ordinal", "levels": [1, 2, 3]}}
+    assert table["pain"].dtype == pd.CategoricalDtype([1, 2, 3], ordered=True)
     imputer = reknit.Imputer("mean", {"columns": {"pain": {"not_applicable": [8]}}}).fit(table)
     filled, cells = imputer.fill(table)
     assert cells[["status", "original"]].to_numpy().tolist() == [
@@ -179,7 +179,7 @@ def test_a_categorical_becomes_labelled_codes_in_its_order(tmp_path):
     reknit.write(pd.DataFrame({"grade": grade}), tmp_path / "a.sav")
     table = reknit.read(tmp_path / "a.sav")
     assert value_labels(table) == {"grade": {1: "severe", 2: "mild"}}
-    assert table["grade"].fillna(0).tolist() == [2, 0, 1]
+    assert table["grade"].astype(float).fillna(0).tolist() == [2, 0, 1]
 
 
 @pytest.fixture

@@ -98,7 +98,11 @@ def test_a_repeating_instrument_applies_only_in_its_own_rows(dictionary, export)
 @pytest.mark.parametrize(
     ("logic", "rule"),
     [
-        ("[a] = '1' AND ([b] <> 2 Or [c(3)] = \"1\")", "a == 1 and (b != 2 or c___3 == 1)"),
+        (
+            "[a] = '1' AND ([b] <> 2 Or [c(3)] = \"1\")",
+            "a == 1 and ((missing(b) or b != 2) or c___3 == 1)",
+        ),
+        ("not ([a] = 1)", "not (not missing(a) and a == 1)"),
         ("[a] <> '' and [b] = \"\"", "not missing(a) and missing(b)"),
         ("if([a] > 1, [b]^2, '')", "b ** 2 if a > 1 else 0 / 0"),
         ("rounddown([class]/2, 0) // halves", "floor(`class` / 2)"),

@@ -214,8 +214,8 @@ def test_a_survey_has_two_rows_of_descriptions(saved):
 def test_rows_that_are_not_data_are_reported(saved, caplog):
     reknit.read(saved(VARIANTS["totals"]))
     reknit.read(saved(VARIANTS["empty rows"]))
-    assert "last 2 row(s)" in caplog.text
-    assert "3 empty row(s)" in caplog.text
+    assert "line(s) 5, 7 hold" in caplog.text
+    assert "2 empty row(s)" in caplog.text
 
 
 def test_a_row_of_gaps_is_a_row_where_nothing_identifies_patients(saved, written):

@@ -19,6 +19,7 @@ from reknit.cli.common import (
     say,
     show_table,
 )
+from reknit.errors import ReknitError
 from reknit.words import counted
 
 if TYPE_CHECKING:
@@ -67,7 +68,13 @@ def command(
             counts.add(Counts.of(batch, plan, foreseen_gaps(plan, batch)))
         with staged(*filter(None, [write_schema, report])) as drafts:
             if write_schema:
-                drafts[0].write_text(schema_text(declared, plan, described), encoding="utf-8")
+                text = schema_text(declared, plan, described).encode()
+                if write_schema.exists() and write_schema.read_bytes() not in (b"", text):
+                    raise ReknitError(
+                        f"{write_schema} exists, and may hold your edits. Choose another name, or "
+                        "delete it first."
+                    )
+                drafts[0].write_bytes(text)
             if report:
                 from reknit.reporting.report import report as make_report
 

@@ -24,6 +24,7 @@ _READ_OPTIONS = (
     ("encoding", str, "NAME", "The text encoding, such as cp1252."),
     ("sheet", str, "NAME", "The workbook's sheet that holds the table."),
     ("header_row", int, "NUMBER", "The row of column names, from 1."),
+    ("not_data", str, "ROWS", "All rows that hold a heading, a summary or a note, or none."),
 )
 
 

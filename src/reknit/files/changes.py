@@ -16,6 +16,8 @@ class Source:
 
     table: pd.DataFrame = field(repr=False)  # as it was read
     bare: bool = field(default=False, kw_only=True)  # see `bare`
+    # By column, the gaps that hold a formula without a result. Those are not to be written over.
+    computed: dict[str, Mask] = field(default_factory=dict, kw_only=True, repr=False)
 
 
 class Changes(NamedTuple):
@@ -26,14 +28,10 @@ class Changes(NamedTuple):
         return np.array_equal(self.origins, np.arange(len(source.table)))
 
 
-def with_notes(
-    source: Source,
-    codes: "dict[str, pd.Series[str]] | None" = None,
-    implied: dict[str, dict[str, Any]] | None = None,
-) -> pd.DataFrame:
+def with_notes(source: Source, codes: "dict[str, pd.Series[str]] | None" = None) -> pd.DataFrame:
     """The table that the user gets, and is free to edit."""
     table = source.table.copy()
-    table.attrs[ATTRS_KEY] = FileNotes(implied, codes, source)
+    table.attrs[ATTRS_KEY] = FileNotes(codes, source)
     return table
 
 
@@ -41,7 +39,7 @@ def bare(table: pd.DataFrame) -> pd.DataFrame:
     """A table to be written for programs: without titles, totals, other sheets or codes in gaps."""
     notes, stripped = notes_of(table), table.copy(deep=False)
     source = notes.source and replace(notes.source, bare=True)
-    stripped.attrs = {ATTRS_KEY: FileNotes(notes.columns, None, source)}
+    stripped.attrs = {ATTRS_KEY: FileNotes(None, source)}
     return stripped
 
 

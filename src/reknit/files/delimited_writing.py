@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reknit.errors import ReknitError
-from reknit.files.changes import find_changes
+from reknit.files.changes import Source, find_changes
+from reknit.files.dates import Dates
 from reknit.files.delimited import Surround, TextSource
 from reknit.files.parquet import ParquetSource
 from reknit.files.records import Dialect, is_gzipped, usual_separator
@@ -25,7 +26,7 @@ from reknit.table.notes import notes_of
 def render(table: pd.DataFrame, path: Path) -> pa.Table:
     """The rows as one column of text, ready for `appending`."""
     source = notes_of(table).source
-    if isinstance(source, TextSource):
+    if isinstance(source, TextSource) and not source.bare:
         records = _as_typed(table, source, _dialect(source.surround, path))
     else:
         records = _plain(table, Dialect(separator=usual_separator(path)))
@@ -36,7 +37,7 @@ def render(table: pd.DataFrame, path: Path) -> pa.Table:
 def appending(template: pd.DataFrame, path: Path) -> Iterator[Callable[[pa.Table], None]]:
     """Write what surrounds the rows of a table like `template`, and yield a way to add rows."""
     source = notes_of(template).source
-    if isinstance(source, TextSource):
+    if isinstance(source, TextSource) and not source.bare:
         dialect = _dialect(source.surround, path)
         head, foot = _surroundings(list(template.columns), source, dialect)
     else:
@@ -69,41 +70,43 @@ def _keeps_columns(names: list[str], source: TextSource, dialect: Dialect) -> bo
     return names == own and dialect == source.surround.dialect
 
 
-def _gap_text(table: pd.DataFrame) -> str:
-    """R reads an empty cell of a stack's label column as a label, and would pool it as one."""
-    source = notes_of(table).source
-    return "NA" if source and source.bare else ""
-
-
 def _surroundings(names: list[str], source: TextSource, dialect: Dialect) -> tuple[str, str]:
     surround = source.surround
-    if _keeps_columns(names, source, dialect) and not source.bare:
+    if _keeps_columns(names, source, dialect):
         return surround.above + surround.header + surround.units, surround.below
     quoted = surround.header.startswith('"')
     header = dialect.separator.join(dialect.quote(name, quoted) for name in names)
     # Units and totals no longer stand under their columns.
-    above = "" if source.bare or dialect != surround.dialect else surround.above
+    above = surround.above if dialect == surround.dialect else ""
     return above + header + surround.newline, ""
 
 
 def _plain(table: pd.DataFrame, dialect: Dialect) -> pa.Array:
-    # A batch of a Parquet file cannot know whether the others hold times of day.
-    whole = not isinstance(notes_of(table).source, ParquetSource)
-    grid = np.empty(table.shape, dtype=object)
+    source = notes_of(table).source
+    # R reads an empty cell of a stack's label column as a label, and would pool it as one.
+    gap = "NA" if source and source.bare else ""
+    texts = np.empty(table.shape, dtype=object)
     for position, (_, series) in enumerate(table.items()):
-        if whole and series.dtype.kind == "M" and getattr(series.dt, "tz", None) is None:
-            moments = series.dropna()
-            series = series.dt.date if moments.eq(moments.dt.normalize()).all() else series
-        grid[:, position] = spell_each(
-            series, lambda v: dialect.quote(plain_text(v)), _gap_text(table)
-        )
-    grid[(grid == "").all(1), :1] = "NA"  # or the row would pass for an empty line
-    return pa.array([dialect.separator.join(row) + "\n" for row in grid.tolist()], pa.string())
+        if series.dtype.kind == "M" and series.dt.tz is None and _holds_days(series, source):
+            series = series.dt.date
+        texts[:, position] = spell_each(series, lambda v: dialect.quote(plain_text(v)), gap)
+    texts[(texts == "").all(1), :1] = "NA"  # or the row would pass for an empty line
+    return pa.array([dialect.separator.join(row) + "\n" for row in texts.tolist()], pa.string())
+
+
+def _holds_days(moments: "pd.Series[Any]", source: Source | None) -> bool:
+    """A batch cannot know whether the others hold times of day, so it goes by its file."""
+    if isinstance(source, TextSource):
+        styles = (style for _, name, style in source.surround.columns if name == moments.name)
+        if any(isinstance(style, Dates) and ":" in style.shape for style in styles):
+            return False
+    at_midnight = moments.dropna().eq(moments.dropna().dt.normalize()).all()
+    return bool(at_midnight) and not isinstance(source, ParquetSource)
 
 
 def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> pa.Array:
     surround, changes = source.surround, find_changes(table, source)
-    newline, gap = surround.newline, _gap_text(table)
+    newline = surround.newline
     origins = pa.array(changes.origins, mask=changes.origins < 0)
     texts = source.records["text"].take(origins).combine_chunks().fill_null(newline)
     same_columns = _keeps_columns(list(table.columns), source, dialect)
@@ -124,14 +127,14 @@ def _as_typed(table: pd.DataFrame, source: TextSource, dialect: Dialect) -> pa.A
     for name, changed in changes.cells.items():
         if changed.any():
             old, here = columns[places[name]], changed[rows]
-            new = spell_each(table[name][changed], _speller(surround, dialect, name), gap)
+            new = spell_each(table[name][changed], _speller(surround, dialect, name))
             if f"{dialect.separator} " in surround.header:
                 new = np.where(matches(old.filter(here), "(?s) .*"), " " + new, new)
             columns[places[name]] = pc.replace_with_mask(old, here, pa.array(new, pa.string()))
     bodies = pc.binary_join_element_wise(*columns, dialect.separator, null_handling="skip")
     bodies = pc.if_else(is_empty(bodies), '""', bodies)
     texts = pc.replace_with_mask(texts, rows, joined(bodies, _line_ends(texts.filter(rows))))
-    if changes.keep_rows(source) and not source.bare:
+    if changes.keep_rows(source):
         return joined(source.records["before"], texts)
     return pc.if_else(is_empty(_line_ends(texts)), joined(texts, newline), texts)
 

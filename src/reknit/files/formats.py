@@ -1,7 +1,7 @@
 """Choose a format by the file's name."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -33,6 +33,10 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
+def is_table(path: Path) -> bool:
+    return path.is_dir() or (path.is_file() and _suffix(path) in (*_TEXT, *_PARQUET, *_WHOLE))
+
+
 def open_table(path: Path, options: ReadOptions) -> Batched | pd.DataFrame:
     """A file or a folder of Parquet files, to be read in batches where its format allows."""
     if not path.exists():
@@ -56,6 +60,7 @@ def read(
     encoding: str | None = None,
     sheet: str | None = None,
     header_row: int | None = None,
+    not_data: str | Sequence[int] | None = None,
 ) -> pd.DataFrame:
     """Read a table, with typed columns and NaN in its gaps. docs/files.md lists the formats.
 
@@ -76,8 +81,10 @@ def read(
         The name of a workbook's sheet.
     header_row
         The row of column names, from 1.
+    not_data
+        All rows of the file below the header that hold a heading, a summary or a note, from 1.
     """
-    options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row)
+    options = ReadOptions(separator, decimal, dates, encoding, sheet, header_row, not_data)
     file = open_table(Path(path).expanduser(), options)
     table = file if isinstance(file, pd.DataFrame) else next(file.batches([file.n_rows]))
     notes_of(table).name = Path(path).name

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
 _NO_NUMBER_YET = 99  # more decimals than any column shows
 _THOUSANDS_OR_DECIMALS = r"-?[1-9]\d{0,2}\.\d{3}"
 _CODE = r"0\d+|\d{16,}|\d+(?:,\d{1,2}){2,}"  # 007, too many digits for a float, or a list
-_CANDIDATE = r"(?:[<>=≤≥$€£¥ ]*[-+(]?[.,]?\d.*|(?i:[-+]?inf(?:inity)?))"
+NUMBER_LIKE = r"(?:[<>=≤≥$€£¥ ]*[-+(]?[.,]?\d.*|(?i:[-+]?inf(?:inity)?))"
 _TYPED = re.compile(
     r"(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£¥] ?)?(?P<bracket>\()?"
     r"(?P<digits>[-+]?[0-9.,' ]*[0-9]\.?|(?i:[-+]?inf(?:inity)?))(?P<exponent>[eE][-+]?[0-9]+)?"
@@ -85,7 +86,7 @@ class NumberScan:
 
     def add_others(self, texts: pa.Array, counts: Ints, lines: Ints) -> None:
         self.coded |= bool(matches(texts, _CODE).any())
-        others = np.flatnonzero(matches(texts, _CANDIDATE) & (not self.coded))
+        others = np.flatnonzero(matches(texts, NUMBER_LIKE) & (not self.coded))
         for position, text in zip(others, texts.take(others).to_pylist(), strict=True):
             if (typed := _TYPED.fullmatch(text)) and (readings := _readings(typed)):
                 self._add_typed(typed, readings, int(counts[position]), int(lines[position]))
@@ -131,6 +132,13 @@ class Numbers:
     unit: tuple[str, str] = ("", "")
     dtype: str = "float64"  # or "int64"; or "text", where some cells are limits or words
     has_words: bool = False
+    recorded: pa.Array = field(default=None, repr=False, compare=False)  # its cells, where few
+
+    @cached_property
+    def _spellings(self) -> dict[float | None, str]:
+        """Such as 250.00 beside 401.9, which may be a code."""
+        texts = [] if self.recorded is None else self.recorded.to_pylist()
+        return {spelling.as_number(self._plain(text)): text for text in reversed(texts)}
 
     def parse(self, texts: pa.Array) -> "pd.Series[Any]":
         plain = matches(texts, PLAIN)
@@ -157,6 +165,8 @@ class Numbers:
         number = spelling.as_number(text)
         if number is None or not np.isfinite(number) or spelling.is_padded_code(text):
             return text
+        if number in self._spellings:
+            return self._spellings[number]
         if not number or 1e-12 < abs(number) < 1e16:
             whole, _, fraction = f"{Decimal(text):f}".partition(".")
             fraction = fraction.ljust(self.decimals, "0")

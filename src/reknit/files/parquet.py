@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from reknit.arrays import Ints, Mask
@@ -23,6 +23,7 @@ from reknit.table.notes import notes_of
 CHUNK_ROWS = 16_384
 PART_ROWS = 1_000_000  # in each file of a folder
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 _MISFIT = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
 
@@ -33,6 +34,13 @@ class ParquetSource(Source):
 
 def _parts_of(folder: Path) -> list[Path]:
     """The folder's Parquet files in natural order, so that part 2 comes before part 10."""
+    for own in (folder.resolve(), *folder.resolve().parents):
+        for kind, log in _LOGS.items():
+            if any(own.rglob(log) if own == folder.resolve() else own.glob(log)):
+                raise ReknitError(
+                    f"{folder} belongs to a {kind} table, whose files also hold deleted and "
+                    "outdated rows. Export its current version to a Parquet file."
+                )
     parts = [
         path
         for path in folder.rglob("*")
@@ -42,6 +50,18 @@ def _parts_of(folder: Path) -> list[Path]:
     return sorted(parts, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
+def _keys_of(part: Path, folder: Path) -> dict[str, str | None]:
+    pairs = (name.split("=", 1) for name in part.parent.relative_to(folder).parts if "=" in name)
+    return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+
+def _opened(part: Path) -> pq.ParquetFile:
+    # As nanoseconds, which is the default, an INT96 moment after the year 2262 wraps around.
+    return pq.ParquetFile(
+        part, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
+
+
 class ParquetFiles:
     """One file, or a folder whose subfolders may be named like `site=north`."""
 
@@ -49,25 +69,24 @@ class ParquetFiles:
         self._path, self._parts = path, _parts_of(path) if path.is_dir() else [path]
         if not self._parts:
             raise ReknitError(f"The folder {path} holds no .parquet file. Name a table's file.")
+        self._keys = [_keys_of(part, path) if path.is_dir() else {} for part in self._parts]
         with self._reading():
-            root = (
-                {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
-            )
-            fragments = ds.dataset(list(map(str, self._parts)), format="parquet", **root)
-            schemas, self._keys, self.n_rows = [fragments.schema], [], 0
-            for part, fragment in zip(self._parts, fragments.get_fragments(), strict=True):
-                keys = ds.get_partition_keys(fragment.partition_expression)
-                schemas.append(fragment.physical_schema)
-                if odd := set(fragments.schema.names) ^ {*schemas[-1].names, *keys}:
+            schemas, self.n_rows = [], 0
+            for part, keys in zip(self._parts, self._keys, strict=True):
+                with _opened(part) as file:
+                    schemas.append(file.schema_arrow)
+                    self.n_rows += file.metadata.num_rows
+                if len(set(schemas[-1].names)) < len(schemas[-1]):
+                    raise ReknitError(f"Two columns of {path} have the same name. Rename them.")
+                if odd := {*schemas[0].names, *self._keys[0]} ^ {*schemas[-1].names, *keys}:
                     raise ReknitError(
                         f"{part} and {self._parts[0]} differ in {listing(sorted(odd))}. "
                         "Give all files of the folder the same columns."
                     )
-                self._keys.append(keys)
-                self.n_rows += fragment.count_rows()
-            if len(set(fragments.schema.names)) < len(fragments.schema.names):
-                raise ReknitError(f"Two columns of {path} have the same name. Rename them.")
             self._schema = pa.unify_schemas(schemas, promote_options="permissive")
+        for name in (name for name in self._keys[0] if name not in self._schema.names):
+            whole = all(re.fullmatch(r"0|-?[1-9]\d{0,8}", k.get(name) or "0") for k in self._keys)
+            self._schema = self._schema.append(pa.field(name, pa.int32() if whole else pa.string()))
         self.n_columns = len(self._schema)
 
     def batches(self, ends: Iterable[int]) -> Iterator[pd.DataFrame]:
@@ -77,7 +96,7 @@ class ParquetFiles:
     def _chunks(self) -> Iterator[pa.Table]:
         yield self._schema.empty_table()
         for part, keys in zip(self._parts, self._keys, strict=True):
-            with self._reading(), pq.ParquetFile(part, buffer_size=2**20, pre_buffer=False) as file:
+            with self._reading(), _opened(part) as file:
                 for chunk in file.iter_batches(CHUNK_ROWS):
                     columns = {name: pa.repeat(key, len(chunk)) for name, key in keys.items()}
                     columns |= dict(zip(chunk.schema.names, chunk.columns, strict=True))
@@ -102,8 +121,18 @@ def _as_pandas(stored: pa.Table, first_row: int) -> pd.DataFrame:
     for name, dtype in ((entry.get("field_name"), entry["numpy_type"]) for entry in declared):
         if name in names and re.fullmatch(r"(U?Int|Float)\d+|boolean", dtype or ""):
             table[name] = pd.api.types.pandas_dtype(dtype).__from_arrow__(stored[name])  # type: ignore[union-attr]
+    for entry in (entry for entry in declared if entry["pandas_type"] == "categorical"):
+        if (name := entry.get("field_name")) in names and table[name].dtype.kind in "iuf":
+            ordered = (entry["metadata"] or {}).get(
+                "ordered"
+            )  # Parquet has categories of text only
+            table[name] = table[name].astype(pd.CategoricalDtype(ordered=ordered))
     for name in names:
-        if pa.types.is_integer(stored[name].type) and table[name].abs().gt(2**53).any():
+        if (
+            table[name].dtype.kind in "iuf"
+            and pa.types.is_integer(stored[name].type)
+            and table[name].abs().gt(2**53).any()
+        ):
             table[name] = pd.arrays.ArrowExtensionArray(stored[name])  # floats would round them
     return table.set_axis(pd.RangeIndex(first_row, first_row + len(table)))
 
@@ -143,19 +172,28 @@ def _patched(
 ) -> pa.ChunkedArray | None:
     """The stored cells with the changed ones replaced, or None if those are of another type."""
     if not changed.any():
-        return stored.take(origins)
+        return stored if np.array_equal(origins, range(len(stored))) else _take(stored, origins)
     is_number = pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type)
     if is_number and has_padded_codes(values[changed]):
         return None
     try:
         new = pa.table({"new": pa.array(values[changed], from_pandas=True)})["new"]
         is_alike = pa.types.is_temporal(stored.type) == pa.types.is_temporal(new.type)
+        is_alike &= pa.types.is_boolean(stored.type) == pa.types.is_boolean(new.type)
         if not is_alike and new.null_count < len(new):
             return None
         known = pa.chunked_array([*stored.chunks, *new.cast(stored.type).chunks], stored.type)
     except _MISFIT:
         return None
-    return known.take(np.where(changed, len(stored) + changed.cumsum() - 1, origins))
+    return _take(known, np.where(changed, len(stored) + changed.cumsum() - 1, origins))
+
+
+def _take(cells: pa.ChunkedArray, rows: Ints) -> pa.ChunkedArray:
+    try:
+        return cells.take(rows)
+    except pa.ArrowNotImplementedError:  # for types such as string_view
+        values = cells.to_pylist()
+        return pa.chunked_array([[values[row] for row in rows]], cells.type)
 
 
 def _as_arrow(series: "pd.Series[Any]") -> Any:

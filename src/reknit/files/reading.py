@@ -2,7 +2,8 @@
 
 import codecs
 import logging
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -26,6 +27,7 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     header_row: int | None = None
+    not_data: str | Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -47,6 +49,14 @@ class ReadOptions:
                 raise ReknitError(
                     f"Unknown encoding {self.encoding!r}. Common ones are utf-8, cp1252 and utf-16."
                 ) from None
+
+    @property
+    def lines_not_data(self) -> set[int] | None:
+        if not isinstance(self.not_data, str):
+            return None if self.not_data is None else set(self.not_data)
+        if not re.fullmatch(r"none|\d+(?:, ?\d+)*", self.not_data):
+            raise ReknitError("--not-data takes row numbers, such as 42,43, or the word none.")
+        return set(map(int, re.findall(r"\d+", self.not_data)))
 
 
 def pass_option(name: str, *values: object) -> str:

@@ -97,7 +97,7 @@ def _opened(path: Path, encoding: str | None) -> Iterator[Any]:
         ) from None
 
 
-def find_dialect(path: Path, options: ReadOptions) -> Dialect:
+def find_dialect(path: Path, options: ReadOptions, n_lines: int = 100) -> Dialect:
     with _opened(path, None) as file:
         start = file.read(_ENCODING_BYTES)
     name = options.encoding or chardet.detect(start, max_bytes=_ENCODING_BYTES)["encoding"]
@@ -115,14 +115,16 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
         if not options.encoding:
             remark(f"{path} is not UTF-8, and was read as {name}. To change that, set --encoding.")
     dialect = Dialect(encoding, options.separator or usual_separator(path), held_as)
-    lines = "".join(islice(io.StringIO(text[:_SEPARATOR_CHARACTERS], newline=""), 100))
+    lines = "".join(islice(io.StringIO(text[:_SEPARATOR_CHARACTERS], newline=""), n_lines))
     if options.separator is None and (lines := lines.replace("\0", "").strip()):
         found = Detector().detect(lines, delimiters=[",", ";", "\t", "|"])
         return replace(dialect, separator=(found and found.delimiter) or dialect.separator)
     return dialect
 
 
-def read_records(path: Path, dialect: Dialect) -> Iterator[pa.Table]:
+def read_records(
+    path: Path, dialect: Dialect, longest: int = MAX_CELL_CHARACTERS
+) -> Iterator[pa.Table]:
     """Tables of `text` (with its line end), `cells` and the number of the first `line`."""
     with _opened(path, dialect.encoding) as raw:
         file = io.TextIOWrapper(raw, dialect.held_as, newline="")
@@ -133,7 +135,7 @@ def read_records(path: Path, dialect: Dialect) -> Iterator[pa.Table]:
             lines, cells = line + n_lines.cumsum() - n_lines, dialect.split(texts)
             # The last record may run on into the following text.
             n_whole = len(texts) - bool(following)
-            _check(cells, lines, n_whole, path)
+            _check(cells, lines, n_whole, longest, path)
             cells = pa.ListArray.from_arrays(cells.offsets, dialect.unquote(cells.values))
             if n_whole:
                 yield pa.table({"text": texts, "cells": cells, "line": lines})[:n_whole]
@@ -144,7 +146,7 @@ def _more_lines(file: IO[str]) -> str:
     return "".join([*islice(file, FEWEST_CHUNK_LINES), *file.readlines(CHUNK_CHARACTERS)])
 
 
-def _check(rows: pa.ListArray, lines: Any, n_whole: int, path: Path) -> None:
+def _check(rows: pa.ListArray, lines: Any, n_whole: int, longest: int, path: Path) -> None:
     """A stray quote would swallow the rows below it."""
     cells, owners = rows.values, rows.value_parent_indices().to_numpy()
     stray = pc.match_substring(cells, '"').to_numpy(zero_copy_only=False) & (owners < n_whole)
@@ -156,8 +158,8 @@ def _check(rows: pa.ListArray, lines: Any, n_whole: int, path: Path) -> None:
         raise ReknitError(
             f"Line {lines[row]} of {path} opens a quote that it does not close. Close or remove it."
         )
-    for row in owners[np.asarray(pc.utf8_length(cells)) > MAX_CELL_CHARACTERS + len('""')]:
+    for row in owners[np.asarray(pc.utf8_length(cells)) > longest + len('""')]:
         raise ReknitError(
-            f"Line {lines[row]} of {path} has a cell of over {MAX_CELL_CHARACTERS:,} characters, "
+            f"Line {lines[row]} of {path} has a cell of over {longest:,} characters, "
             "the limit. Look for an unclosed quote, or remove the column."
         )

@@ -59,7 +59,7 @@ def _call(name: str, *arguments: ast.expr) -> ast.expr:
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, levels: Mapping[str, Mapping[str, Level]]) -> None:
-        self._levels = levels
+        self._levels, self._negated = levels, False
 
     def visit_Constant(self, node: ast.Constant) -> Any:
         """REDCap puts numbers in quotes as often as not."""
@@ -67,17 +67,63 @@ class _Rewriter(ast.NodeTransformer):
             return node
         return node if spelling.is_padded_code(node.value) else ast.Constant(as_code(node.value))
 
-    def visit_Compare(self, node: ast.Compare) -> Any:
+    def _labels(self, alias: str) -> dict[float, Level]:
+        """By numeric code, where the export has labels in their place."""
+        levels = self._levels.get(alias, {})
+        if all(as_code(code) == level for code, level in levels.items()):
+            return {}
+        return {
+            n: level
+            for code, level in levels.items()
+            if (n := spelling.as_number(code)) is not None
+        }
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        """REDCap computes with codes."""
+        terms = [
+            ast.BinOp(
+                ast.Constant(as_code(str(code))),
+                ast.Mult(),
+                ast.Compare(node, [ast.Eq()], [ast.Constant(label)]),
+            )
+            for code, label in self._labels(node.id).items()
+        ]
+        return _call("sum", *terms) if terms else node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        self._negated ^= isinstance(node.op, ast.Not)
         self.generic_visit(node)
-        match node:
-            case ast.Compare(
-                ast.Name(), [ast.Eq() | ast.NotEq() as sign], [ast.Constant("" | "NaN")]
-            ):
-                blank = _call("missing", node.left)
-                return blank if isinstance(sign, ast.Eq) else ast.UnaryOp(ast.Not(), blank)
-            case ast.Compare(ast.Name(alias), [_], [ast.Constant(code) as constant]):
-                constant.value = self._levels.get(alias, {}).get(spelling.exact_key(code), code)
+        self._negated ^= isinstance(node.op, ast.Not)
         return node
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        """In REDCap a blank equals no code, where a rule would leave that undecided."""
+        (sign, *_), sides = node.ops, [node.left, *node.comparators]
+        if len(sides) > 2 or not isinstance(sign, ast.Eq | ast.NotEq):
+            return self.generic_visit(node)
+        match sorted(sides, key=lambda side: not isinstance(side, ast.Name)):
+            case [ast.Name() as name, ast.Constant("" | "NaN")]:
+                blank = _call("missing", name)
+                return blank if isinstance(sign, ast.Eq) else ast.UnaryOp(ast.Not(), blank)
+            case [ast.Name(alias) as name, ast.Constant() as constant]:
+                code = self.visit(constant).value
+                level = self._levels.get(alias, {}).get(spelling.exact_key(code), code)
+                node, blank = (
+                    ast.Compare(name, [sign], [ast.Constant(level)]),
+                    _call("missing", name),
+                )
+            case [ast.Name() as name, ast.Name() as other]:
+                self.generic_visit(node)
+                blank = ast.Compare(
+                    _call("missing", name), [ast.NotEq()], [_call("missing", other)]
+                )
+            case _:
+                return self.generic_visit(node)
+        if isinstance(sign, ast.NotEq):
+            return ast.BoolOp(ast.Or(), [blank, node])
+        return (
+            ast.BoolOp(ast.And(), [ast.UnaryOp(ast.Not(), blank), node]) if self._negated else node
+        )
 
     def visit_Call(self, node: ast.Call) -> Any:
         self.generic_visit(node)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reknit.files.formats import is_table
 from reknit.files.records import Dialect
 from reknit.files.texts import brief_text, spell_each
 from reknit.table import spelling
@@ -20,9 +21,32 @@ def write_results(table: pd.DataFrame, path: Path) -> None:
 
 
 def cells_path(output: Path) -> Path:
-    """`filled.cells.csv` for `filled.csv`, `filled.csv.gz` or `filled.sav`."""
-    stem = Path(output.stem).stem if output.suffix.lower() == ".gz" else output.stem
-    return output.with_name(f"{stem}.cells.csv")
+    """`filled.cells.csv` for `filled.csv`, `filled.csv.gz` or `filled.sav`.
+
+    Where that is the record of another `filled`, this one's is `filled.sav.cells.csv`.
+    """
+    usual = output.with_name(f"{_stem(output)}.cells.csv")
+    if _own_cells(output).exists():
+        return _own_cells(output)
+    if not usual.exists():
+        return usual
+    namesakes = [
+        path
+        for path in output.parent.iterdir()
+        if _stem(path) == _stem(output) and is_table(path) and not _own_cells(path).exists()
+    ]
+    # A table and its record are written together.
+    written = usual.stat().st_mtime
+    owner = min(namesakes, key=lambda path: abs(path.stat().st_mtime - written), default=output)
+    return usual if owner.name == output.name else _own_cells(output)
+
+
+def _stem(path: Path) -> str:
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def _own_cells(path: Path) -> Path:
+    return path.with_name(f"{path.name}{'' if path.suffix else '.parquet'}.cells.csv")
 
 
 def cells_lines(cells: pd.DataFrame) -> bytes:

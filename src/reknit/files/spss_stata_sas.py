@@ -1,7 +1,10 @@
 """Read the files of SPSS, Stata and SAS, with their labels and user-missing codes."""
 
 import re
+import struct
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +14,12 @@ import pyreadstat
 
 from reknit.errors import ReknitError
 from reknit.files.changes import Source, with_notes
-from reknit.files.reading import ReadOptions, pass_option
+from reknit.files.reading import ReadOptions, pass_option, remark
 from reknit.files.texts import plain_text
 from reknit.table.notes import notes_of
 
 PROGRAMS = {".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata", ".xpt": "SAS", ".sas7bdat": "SAS"}
+WEIGHT_OFFSET = 76  # in the header of an SPSS file
 _DAY = 86_400
 
 
@@ -25,6 +29,9 @@ class Clock(NamedTuple):
     formats: str
     seconds: float  # in one unit
     origin: str | None  # None for a time of day, or a length of time
+
+    def shows(self, display: str) -> bool:
+        return bool(re.fullmatch(rf"(?:{self.formats})\d*\.?\d*", display))
 
     def decode(self, numbers: "pd.Series[Any]") -> "pd.Series[Any]":
         spans = (numbers * self.seconds * 1e3).round().to_numpy(float).astype("timedelta64[ms]")
@@ -44,23 +51,33 @@ class Clock(NamedTuple):
         return float(span / np.timedelta64(1, "s") / self.seconds)
 
 
-# The first whose pattern matches the start of a column's format applies.
+# The first whose pattern matches a column's format, without its width, applies.
 _CLOCKS = {
     "SPSS": (
-        Clock(r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR", 1, "1582-10-14"),
+        Clock(r"[AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR", 1, "1582-10-14"),
         Clock(r"[DM]?TIME", 1, None),
     ),
     "Stata": (
-        Clock(r"%-?t[cC][Hh]", 1e-3, None),
-        Clock(r"%-?t[cC]", 1e-3, "1960-01-01"),
-        Clock(r"%-?t?d", _DAY, "1960-01-01"),
+        Clock(r"%-?t[cC][Hh].*", 1e-3, None),
+        Clock(r"%-?t[cC].*", 1e-3, "1960-01-01"),
+        Clock(r"%-?t?d.*", _DAY, "1960-01-01"),
     ),
     "SAS": (
-        Clock(r"DATETIME|DATEAMPM|MDYAMPM|(E|B|IS)8601D[TN]", 1, "1960-01-01"),
         Clock(
-            r"DATE|WEEKDAT|WORDDAT|MMDDYY|DDMMYY|YYMMDD|MONYY|(E|B|IS)8601DA", _DAY, "1960-01-01"
+            r"(?i:DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|EURDFDT"
+            r"|NLDATM(AP|DT|L|M|MD|MN|S|TM|TZ|W|WN|WZ|YM|YQ|YR|YW|Z)?|(E|B|IS)8601(D[TNXZ]|LX))",
+            1,
+            "1960-01-01",
         ),
-        Clock(r"TIME|HHMM|TOD|(E|B|IS)8601TM", 1, None),
+        Clock(
+            r"(?i:DATE|DAY|DOWNAME|JULDAY|JULIAN|MINGUO|MON(NAME|TH|YY)|NENGO|QTRR?|YEAR|YYMON"
+            r"|WEEK(DATE|DATX|DAY|U|V|W)|WORDDAT[EX]|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?"
+            r"|NLDATE(L|M|MD|MN|S|W|WN|YM|YQ|YR|YW)?|EURDF(DD|DE|DN|DWN|MN|MY|WDX|WKX)"
+            r"|(E|B|IS)8601DA)",
+            _DAY,
+            "1960-01-01",
+        ),
+        Clock(r"(?i:TIME(AMPM)?|HHMM|HOUR|MMSS|TOD|NLTIM(E|AP)|(E|B|IS)8601(T[MXZ]|LZ))", 1, None),
     ),
 }
 
@@ -72,13 +89,17 @@ class ProgramSource(Source):
     meta: Any = field(repr=False)
     clocks: dict[str, Clock] = field(repr=False)
     long_names: bool  # a transport file of version 8
+    encoding: str
+    weight: str | None
 
 
 def read(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
     program = PROGRAMS[suffix]
+    if suffix == ".xpt" and (n_tables := _count_tables(path)) > 1:
+        raise ReknitError(f"{path} holds {n_tables} tables. Export each to a file of its own.")
     stored, meta = _stored(path, options.encoding)
-    columns, codes, implied, clocks = {}, {}, {}, {}
+    columns, codes, clocks = {}, {}, {}
     for name, cells in stored.items():
         is_text = meta.readstat_variable_types[name] == "string"
         coded = _is_user_missing(cells, name, meta)
@@ -87,16 +108,20 @@ def read(path: Path, options: ReadOptions) -> pd.DataFrame:
             codes[name] = cells[coded].map(lambda code: tag + plain_text(code))  # noqa: B023
         values = cells.mask(coded | cells.eq("")) if is_text else pd.to_numeric(cells.mask(coded))
         display = meta.original_variable_types[name] or ""
-        clock = next((c for c in _CLOCKS[program] if re.match(c.formats, display)), None)
+        clock = next((c for c in _CLOCKS[program] if c.shows(display)), None)
         if clock and not is_text:
             clocks[name], values = clock, clock.decode(values)
-        elif entry := _implied(values, name, meta):
-            implied[name] = entry
-        columns[name] = values
+        columns[name] = values if name in clocks else _with_levels(values, name, meta)
     with path.open("rb") as file:
         long_names = suffix == ".xpt" and b"LIBV8" in file.read(80)
-    source = ProgramSource(pd.DataFrame(columns), program, stored, meta, clocks, long_names)
-    return with_notes(source, codes, implied)
+    index, indices = weight_indices(path, meta) if program == "SPSS" else (0, {})
+    if weight := next((name for name in indices if indices[name] == index), None):
+        remark(f"{path} is weighted by {weight!r}. reknit takes weights only from a schema.")
+    encoding = options.encoding or meta.file_encoding or "utf-8"
+    source = ProgramSource(
+        pd.DataFrame(columns), program, stored, meta, clocks, long_names, encoding, weight
+    )
+    return with_notes(source, codes)
 
 
 def value_labels(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
@@ -129,15 +154,42 @@ def _is_user_missing(cells: "pd.Series[Any]", name: str, meta: Any) -> "pd.Serie
     return coded
 
 
-def _implied(values: "pd.Series[Any]", name: str, meta: Any) -> dict[str, Any]:
-    """Labels for every recorded value make levels. A few, as for a scale's ends, do not."""
+def _with_levels(values: "pd.Series[Any]", name: str, meta: Any) -> "pd.Series[Any]":
+    """Labels for every recorded value make a categorical. A few, as for a scale's ends, do not."""
     labelled = pd.Series(list(meta.variable_value_labels.get(name, {})), dtype=object)
     if values.dtype.kind in "iuf":
         labelled = pd.to_numeric(labelled, errors="coerce").dropna()
     levels = sorted(labelled[~_is_user_missing(labelled, name, meta)].tolist())
     if len(levels) < 2 or values.isna().all() or not values.dropna().isin(levels).all():
-        return {}
-    is_ordered = meta.variable_measure.get(name) == "ordinal"
-    kind = "binary" if len(levels) == 2 else "ordinal" if is_ordered else "nominal"
+        return values
     whole = [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
-    return {"kind": kind, "levels": whole}
+    return values.astype(pd.CategoricalDtype(whole, meta.variable_measure.get(name) == "ordinal"))
+
+
+def weight_indices(path: Path, meta: Any) -> tuple[int, dict[str, int]]:
+    """The index by which an SPSS file names its case weight, and that of each numeric column.
+
+    pyreadstat knows nothing of the weight. The index counts the variable records that follow the
+    header, of which a text has one for every eight bytes.
+    """
+    with path.open("rb") as file:
+        header, numeric = file.read(176), []
+        order = "<" if header[64] else ">"
+        for index in count(1):
+            record, width, has_label, n_codes = struct.unpack(
+                f"{order}4i16x", file.read(32).ljust(32)
+            )
+            if record != 2:
+                break
+            numeric += [index] * (width == 0)
+            (n_bytes,) = struct.unpack(f"{order}i", file.read(4)) if has_label else (0,)
+            file.read(-(-n_bytes // 4) * 4 + 8 * abs(n_codes))
+    names = [name for name, kind in meta.readstat_variable_types.items() if kind != "string"]
+    (weight,) = struct.unpack_from(f"{order}i", header, WEIGHT_OFFSET)
+    return weight, dict(zip(names, numeric, strict=True))
+
+
+def _count_tables(path: Path) -> int:
+    with path.open("rb") as file:
+        cards = iter(partial(file.read, 80), b"")
+        return sum(card.startswith(b"HEADER RECORD*******MEMB") for card in cards)

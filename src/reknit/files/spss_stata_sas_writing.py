@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import struct
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -13,8 +14,9 @@ import pyreadstat
 
 from reknit.errors import ReknitError, listing
 from reknit.files.changes import Changes, find_changes
-from reknit.files.spss_stata_sas import PROGRAMS, ProgramSource
+from reknit.files.spss_stata_sas import PROGRAMS, WEIGHT_OFFSET, ProgramSource, weight_indices
 from reknit.files.texts import has_padded_codes, plain_text, spell_each, text_cells
+from reknit.table import stack
 from reknit.table.notes import notes_of
 
 _LARGEST_INTEGER = 2_147_483_620  # in Stata, larger ones are the codes of missing values
@@ -29,11 +31,13 @@ _LIMITS = {
     "SAS": (r"(?a)[^\W\d]\w*", 8, 200),
     "SAS 8": (r"(?a)[^\W\d]\w*", 32, 32_767),
 }
+_UPPER_HALVES = bytes(byte if byte < 128 else ord("A") + byte // 16 for byte in range(256))
+_LOWER_HALVES = bytes(byte if byte < 128 else ord("a") + byte % 16 for byte in range(256))
 
 
 def check(table: pd.DataFrame, path: Path, n_rows: int) -> None:
-    program, source = PROGRAMS[path.suffix.lower()], _source(table)
-    pattern, name_bytes, cell_bytes = _LIMITS[_variant(program, source)]
+    program = PROGRAMS[path.suffix.lower()]
+    pattern, name_bytes, cell_bytes = _LIMITS[_variant(program, table)]
     spellings = Counter(name if program == "Stata" else name.casefold() for name in table.columns)
     if bad := [
         name
@@ -73,12 +77,70 @@ def write(table: pd.DataFrame, path: Path) -> None:
             labels[name] = dict(enumerate(map(str, table[name].cat.categories), 1))
             columns[name] = (table[name].cat.codes + 1).where(table[name].notna()).astype(float)
     stored = pd.DataFrame({name: cells.reset_index(drop=True) for name, cells in columns.items()})
-    keywords = _keywords(program, stored, labels, source, path)
+    keywords = _keywords(_variant(program, table), stored, labels, source, path)
+    encoding = native.encoding if native and program == "SAS" else "utf-8"
     try:
-        writers = {"SPSS": "write_sav", "Stata": "write_dta", "SAS": "write_xport"}
-        getattr(pyreadstat, writers[program])(stored, path, **keywords)
+        if native and program != "Stata" and len(stored):
+            _keep_widths(stored, native, encoding)
+        if program == "SAS":
+            _write_transport(stored, path, keywords, encoding)
+        else:
+            writer = pyreadstat.write_sav if program == "SPSS" else pyreadstat.write_dta
+            writer(stored, path, **keywords)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise ReknitError(f"Cannot write {path.name}: {error}. Write .csv or .parquet.") from None
+    except (UnicodeEncodeError, LookupError):
+        raise ReknitError(
+            f"Cannot write {path.name} in its input's encoding, {encoding}. Write .csv or .parquet."
+        ) from None
+    if native and native.weight in stored:
+        _, indices = weight_indices(path, pyreadstat.read_sav(path, metadataonly=True)[1])
+        with path.open("r+b") as file:
+            file.seek(WEIGHT_OFFSET)
+            file.write(struct.pack("i", indices.get(str(native.weight), 0)))
+
+
+def _keep_widths(stored: pd.DataFrame, source: ProgramSource, encoding: str) -> None:
+    """pyreadstat makes a text as wide as its longest cell, and readers ignore trailing spaces."""
+    for name, width in source.meta.variable_storage_width.items():
+        shown = re.fullmatch(r"A(\d+)", source.meta.original_variable_types[name] or "")
+        is_text = source.meta.readstat_variable_types[name] == "string"
+        if is_text and name in stored and isinstance(first := stored.at[0, name], str):
+            width = int(shown[1]) if shown else width
+            stored.at[0, name] = first + " " * (width - len(first.encode(encoding)))
+
+
+def _write_transport(
+    stored: pd.DataFrame, path: Path, keywords: dict[str, Any], encoding: str
+) -> None:
+    """The format names no encoding, so it keeps its input's, and labels are cut to fit.
+
+    pyreadstat writes only UTF-8, and cuts inside characters. So where text is not ASCII, the file
+    is written twice, with a letter for the upper and for the lower half of each such byte.
+    """
+    n_label_bytes = 40 if keywords["file_format_version"] == 5 else 256
+    labels, texts = keywords.pop("column_labels", {}), {n for n in stored if text_cells(stored[n])}
+    file_label, halves = keywords.pop("file_label", ""), []
+    for letters in (_UPPER_HALVES, _LOWER_HALVES):
+
+        def spelt(text: Any, most: int | None = None, letters: bytes = letters) -> Any:
+            if not isinstance(text, str):
+                return text
+            whole = text.encode(encoding)[:most].decode(encoding, "ignore")
+            return whole.encode(encoding).translate(letters).decode()
+
+        pyreadstat.write_xport(
+            pd.DataFrame(
+                {n: cells.map(spelt) if n in texts else cells for n, cells in stored.items()}
+            ),
+            path,
+            file_label=spelt(file_label, 40),
+            column_labels={name: spelt(label, n_label_bytes) for name, label in labels.items()},
+            **keywords,
+        )
+        halves.append(np.fromfile(path, np.uint8))
+    upper, lower = halves[0] - ord("A"), halves[1] - ord("a")
+    np.where((upper < 16) & (lower < 16), 16 * upper + lower, halves[0]).tofile(path)
 
 
 def _source(table: pd.DataFrame) -> ProgramSource | None:
@@ -86,8 +148,9 @@ def _source(table: pd.DataFrame) -> ProgramSource | None:
     return source if isinstance(source, ProgramSource) else None
 
 
-def _variant(program: str, source: ProgramSource | None) -> str:
-    return "SAS 8" if program == "SAS" and source and source.long_names else program
+def _variant(program: str, table: pd.DataFrame) -> str:
+    long_names = stack.SAS.block in table or ((source := _source(table)) and source.long_names)
+    return "SAS 8" if program == "SAS" and long_names else program
 
 
 def _as_stored(
@@ -145,17 +208,21 @@ def _plain(values: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def _keywords(
-    program: str,
+    variant: str,
     stored: pd.DataFrame,
     labels: dict[str, dict[Any, str]],
     source: ProgramSource | None,
     path: Path,
 ) -> dict[str, Any]:
     """Labels go to any program. Formats and missing-value codes go only to their own."""
-    keywords: dict[str, Any] = {}
+    program, keywords = variant.removesuffix(" 8"), dict[str, Any]()
     if source:
-        keywords["file_label"] = source.meta.file_label or ""
-        keywords["column_labels"] = source.meta.column_names_to_labels
+        most = 80 if program == "Stata" else None  # characters
+        keywords["file_label"] = (
+            (source.meta.file_label or "").encode()[:most].decode(errors="ignore")
+        )
+        named = source.meta.column_names_to_labels.items()
+        keywords["column_labels"] = {name: label[:most] for name, label in named if label}
     native: Any = source.meta if source and source.program == program else None
     own = [
         name
@@ -172,7 +239,7 @@ def _keywords(
         keywords["variable_format"] = of_own(native.original_variable_types)
     if program == "SAS":
         table_name = (native and native.table_name) or "DATASET"
-        version = 5 if _variant(program, source) == "SAS" else 8
+        version = 5 if variant == "SAS" else 8
         return keywords | {
             "table_name": table_name[: 8 if version == 5 else 32],
             "file_format_version": version,

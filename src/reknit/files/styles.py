@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,24 @@ import pyarrow.compute as pc
 from reknit.arrays import Ints
 from reknit.errors import ReknitError
 from reknit.files.dates import COMPACT, Dates, DateScan
-from reknit.files.numbers import PLAIN, Numbers, NumberScan
+from reknit.files.numbers import NUMBER_LIKE, PLAIN, Numbers, NumberScan
 from reknit.files.reading import ReadOptions, pass_option, remark
-from reknit.files.texts import Texts, cells_at, find_gaps, in_ascii, is_empty, matches, plain_text
+from reknit.files.texts import (
+    Texts,
+    cells_at,
+    duration_text,
+    find_gaps,
+    in_ascii,
+    is_empty,
+    matches,
+    plain_text,
+)
 from reknit.table import spelling
 from reknit.table.identifiers import names_a_key
 from reknit.table.kinds import CLEAR_MAJORITY
+
+_FEW_CELLS = 2000
+_DURATION = r"-?\d{1,5}:[0-5]\d:[0-5]\d"
 
 
 class Labels:
@@ -27,6 +40,17 @@ class Labels:
 
     def spell(self, value: Any) -> str:
         return plain_text(value)
+
+
+class Durations:
+    """Hours, minutes and seconds, where the hours pass a day."""
+
+    def parse(self, texts: pa.Array) -> "pd.Series[Any]":
+        spans = pc.if_else(matches(texts, _DURATION), texts, None).to_pylist()
+        return pd.Series(pd.to_timedelta(spans).as_unit("us"))
+
+    def spell(self, value: Any) -> str:
+        return duration_text(value) if isinstance(value, timedelta) else plain_text(value)
 
 
 @dataclass(frozen=True)
@@ -46,7 +70,7 @@ class Flags:
         return text.upper() if self.example.isupper() else text.lower()
 
 
-Style = Labels | Flags | Numbers | Dates  # how a column spells its values
+Style = Labels | Durations | Flags | Numbers | Dates  # how a column spells its values
 
 
 class FileColumn(NamedTuple):
@@ -60,6 +84,11 @@ class _ColumnScan:
     may_be_compact: bool  # a key such as 20240101 is no date
     n_cells: int = 0
     n_gaps: int = 0
+    n_words: int = 0
+    words: set[str] = field(default_factory=set)  # up to a few
+    distinct: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+    n_durations: int = 0
+    past_a_day: bool = False
     blank: bool = True
     flags: Counter[str] = field(default_factory=Counter)
     numbers: NumberScan = field(default_factory=NumberScan)
@@ -71,6 +100,8 @@ class _ColumnScan:
         first_lines[cells.positions[::-1]] = lines[::-1]
         plain, empty = matches(texts, PLAIN), is_empty(texts)
         self.n_cells += len(lines)
+        if len(self.distinct) <= _FEW_CELLS:
+            self.distinct = pc.unique(pa.concat_arrays([self.distinct, texts[: 2 * _FEW_CELLS]]))
         self.blank &= bool(empty.all())
         self.n_gaps += int(counts[empty].sum())
         self.numbers.add_plain(texts.filter(plain), counts[plain], first_lines[plain])
@@ -80,9 +111,16 @@ class _ColumnScan:
             self._add_others(texts.filter(rest), counts[rest], first_lines[rest], order)
 
     def _add_others(self, texts: pa.Array, counts: Ints, lines: Ints, order: str | None) -> None:
-        self.n_gaps += int(counts[find_gaps(texts, spelling.is_number_gap)].sum())
+        gaps = find_gaps(texts, spelling.is_number_gap)
+        words = ~gaps & ~matches(texts, NUMBER_LIKE)
+        self.n_gaps += int(counts[gaps].sum())
+        self.n_words += int(counts[words].sum())
+        if len(self.words) <= _FEW_CELLS:
+            self.words.update(texts.filter(words)[: _FEW_CELLS + 1].to_pylist())
         for position in np.flatnonzero(matches(texts, "(?i:true|false)")):
             self.flags[texts[position].as_py()] += int(counts[position])
+        self.n_durations += int(counts[spans := matches(texts, _DURATION)].sum())
+        self.past_a_day |= not all(matches(texts.filter(spans), r"(?:[01]?\d|2[0-3]):.*"))
         self.numbers.add_others(texts, counts, lines)
         self.dates.add(texts, counts, lines, order)
 
@@ -91,7 +129,10 @@ class _ColumnScan:
         return self.n_cells - self.n_gaps
 
     def mostly(self, scan: NumberScan | DateScan) -> bool:
-        return scan.n_usable >= max(CLEAR_MAJORITY * self.n_recorded, 1)
+        # A word that repeats, such as <LOD, counts only once against numbers.
+        few_words = len(self.words) <= (1 - CLEAR_MAJORITY) * len(self.distinct)
+        n_cells = self.n_recorded - self.n_words * (few_words and scan is self.numbers)
+        return scan.n_usable >= max(CLEAR_MAJORITY * n_cells, 1)
 
 
 @dataclass
@@ -101,7 +142,7 @@ class Scan:
     names: Mapping[int, str]
     options: ReadOptions
     row_word: str
-    semicolons: bool = False
+    separator: str = ""
 
     def __post_init__(self) -> None:
         self._columns = {s: _ColumnScan(not names_a_key(name)) for s, name in self.names.items()}
@@ -129,6 +170,8 @@ class Scan:
             return Numbers("," if marks == {","} else ".")
         if column.flags and column.flags.total() == column.n_recorded:
             return Flags(column.flags.most_common(1)[0][0], not column.n_gaps)
+        if column.past_a_day and column.n_durations == column.n_recorded:
+            return Durations()
         if column.mostly(dates):
             shape, order = dates.shapes.most_common(1)[0][0], self._order(name, dates, orders)
             return Dates(shape, order, dates.unpadded, dates.n_usable < column.n_recorded)
@@ -144,6 +187,7 @@ class Scan:
             numbers.unit,
             "text" if has_words or numbers.n_limits else dtype,
             has_words,
+            column.distinct if len(column.distinct) <= _FEW_CELLS else None,
         )
 
     def _mark(self, name: str, numbers: NumberScan, in_file: set[str]) -> str:
@@ -153,8 +197,8 @@ class Scan:
         if not numbers.doubts:
             return max(numbers.marks, key=numbers.marks.__getitem__, default=min(in_file or "."))
         sign, line = next(iter(numbers.doubts.items()))
-        # Semicolons go with countries that write 980 and 1.234 for two whole numbers.
-        may_group = "," in numbers.doubts or (self.semicolons and not numbers.fewest_decimals)
+        # Countries that write 980 and 1.234 for two whole numbers separate with no comma.
+        may_group = "," in numbers.doubts or (self.separator != "," and not numbers.fewest_decimals)
         known = set(numbers.marks) or in_file or (set() if may_group else {"."})
         if len(known) != 1:
             raise ReknitError(

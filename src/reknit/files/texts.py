@@ -96,6 +96,11 @@ def plain_text(value: Any) -> str:
     return str(value)
 
 
+def duration_text(span: datetime.timedelta) -> str:
+    minutes, seconds = divmod(round(abs(span.total_seconds())), 60)
+    return f"{'-' * (span.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+
+
 def brief_text(value: Any) -> str:
     """`plain_text`, with a moment at midnight spelt as its day."""
     is_day = isinstance(value, datetime.datetime) and value.time() == datetime.time()

@@ -3,7 +3,6 @@
 import datetime
 import io
 import re
-import warnings
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,19 +10,23 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
-from openpyxl.worksheet.worksheet import Worksheet
+from openpyxl.utils import range_boundaries
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from reknit.errors import ReknitError, listing, nearest
-from reknit.files import margins
 from reknit.files.changes import Source, with_notes
+from reknit.files.data_rows import DataRows
+from reknit.files.header import ROWS_SEEN, find_head
 from reknit.files.reading import ReadOptions, pass_option, remark
 from reknit.files.styles import FileColumn, Scan, typed_table
-from reknit.files.texts import plain_text
+from reknit.files.texts import duration_text, plain_text
+from reknit.files.workbook_formulas import formulas_of
+from reknit.files.workbook_parts import Parts, Sheet
 
 MAX_UNPACKED_BYTES = 2**30
+MAX_AREA_CELLS = 50_000_000  # from A1 to the last cell with a value
 
 
 @dataclass(frozen=True)
@@ -31,76 +34,71 @@ class WorkbookSource(Source):
     """Rows count from 1, as in Excel."""
 
     content: bytes = field(repr=False)
-    sheet: str
+    title: str
+    sheet: Sheet = field(repr=False)
     header: int
     rows: list[int] = field(repr=False)
     columns: list[FileColumn] = field(repr=False)
 
 
-def open_workbook(content: bytes, *, results: bool) -> openpyxl.Workbook:
-    """With `results`, a formula's cell holds its last result."""
-    # openpyxl warns of each part that it has no use for, such as a missing default style.
-    with warnings.catch_warnings(action="ignore"):
-        return openpyxl.load_workbook(io.BytesIO(content), data_only=results, rich_text=not results)
-
-
-def stored_cells(sheet: Worksheet) -> dict[tuple[int, int], Any]:
-    """By row and column. `iter_rows` would create every cell up to a stray formatted one."""
-    return sheet._cells
-
-
-def has_formulas(content: bytes) -> bool:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        sheets = (name for name in archive.namelist() if "worksheets/" in name)
-        return any(re.search(rb"<(\w+:)?f[ />]", archive.read(name)) for name in sheets)
-
-
 def read(path: Path, options: ReadOptions) -> pd.DataFrame:
     content = path.read_bytes()
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            too_large = sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES
-        book = None if too_large else open_workbook(content, results=True)
-    except (zipfile.BadZipFile, KeyError, ParseError, ValueError, TypeError, OSError):
+        parts = _parts(content, path)
+        title = _choose_sheet(parts, options.sheet, path)
+        where = f"{path} (sheet {title!r})" if len(parts.sheets) > 1 else str(path)
+        sheet = Sheet(parts.text(parts.sheets[title]))
+        texts, formulas = _texts(content, title, sheet, where), formulas_of(sheet)
+    except ReknitError:
+        raise
+    except (zipfile.BadZipFile, LookupError, StopIteration, ParseError, ValueError, CalamineError):
         raise ReknitError(
             f"{path} is damaged, has a password, or is not an .xlsx workbook. Save it again."
         ) from None
-    if book is None:
-        raise ReknitError(f"{path} unpacks to over 1 GiB, the limit. Save its table as CSV.")
-    sheet = _choose_sheet(book, options.sheet, path)
-    where = f"{path} (sheet {sheet.title!r})" if len(book.sheetnames) > 1 else str(path)
-    rows = _texts(sheet, content, where)
-    head = margins.find_head(
-        rows[: (options.header_row or 0) + margins.ROWS_SEEN], options.header_row, where
-    )
-    start = max(len(rows) - margins.ROWS_SEEN, head.first_row)
-    end = start + margins.count_data_rows(rows[start:], where)
-    numbers = [n + 1 for n in range(head.first_row, end) if any(map(str.strip, rows[n]))]
-    if not numbers:
+    has_result = re.compile(r"""<v[^>/]*>[^<]|<is|t=["']str""").search
+    if n_uncomputed := sum(not has_result("".join(sheet.cells[place])) for place in formulas):
+        remark(
+            f"{where} has {n_uncomputed:,} formula(s) without a stored result, which count as "
+            "gaps. To use their results, open the workbook and save it."
+        )
+    head = find_head(texts[: (options.header_row or 0) + ROWS_SEEN], options.header_row, where)
+    whole = pa.table({"cells": texts, "line": np.arange(len(texts)) + 1})
+    (rows,) = DataRows(head, options, where, "row").sift(iter([whole]))
+    if not len(rows := rows.filter(rows["is_data"])):
         raise ReknitError(f"{where} has column names but no rows of data. Give it some.")
-    if n_empty := end - head.first_row - len(numbers):
-        remark(f"{where} has {n_empty:,} empty row(s), which are not data.")
-    cells = pa.chunked_array([[rows[number - 1] for number in numbers]], pa.list_(pa.string()))
-    slots = range(max(map(len, rows)))
-    scan = Scan({slot: head.names.get(slot, "") for slot in slots}, options, "row")
-    scan.add(cells, np.array(numbers))
+    scan, numbers = Scan(head.columns, options, "row"), rows["line"].to_numpy()
+    scan.add(rows["cells"], numbers)
     columns = scan.columns()
-    table, codes = typed_table(columns, cells)
-    source = WorkbookSource(table, content, sheet.title, head.header + 1, numbers, columns)
+    table, codes = typed_table(columns, rows["cells"])
+    computed = {
+        name: np.isin(numbers, own) & table[name].isna().to_numpy()
+        for slot, name, _ in columns
+        if (own := [row for row, column in formulas if column == slot + 1])
+    }
+    source = WorkbookSource(
+        table, content, title, sheet, head.header + 1, numbers.tolist(), columns, computed=computed
+    )
     return with_notes(source, codes)
 
 
-def _choose_sheet(book: openpyxl.Workbook, wanted: str | None, path: Path) -> Worksheet:
+def _parts(content: bytes, path: Path) -> Parts:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise ReknitError(f"{path} unpacks to over 1 GiB, the limit. Save its table as CSV.")
+    if (parts := Parts(content)).is_strict:
+        raise ReknitError(f"{path} is in Strict Open XML. Save it as a plain Excel workbook.")
+    return parts
+
+
+def _choose_sheet(parts: Parts, wanted: str | None, path: Path) -> str:
     """The first sheet, unless it is only a note before a much larger one."""
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
     if wanted is not None:
-        if wanted not in sheets:
-            raise ReknitError(f"{path} has no sheet {wanted!r}. {nearest(wanted, sheets)}")
-        return sheets[wanted]
+        if wanted not in parts.sheets:
+            raise ReknitError(f"{path} has no sheet {wanted!r}. {nearest(wanted, parts.sheets)}")
+        return wanted
     sizes = {
-        title: sum(cell.value is not None for cell in stored_cells(sheet).values())
-        * (sheet.sheet_state == "visible")
-        for title, sheet in sheets.items()
+        title: sum(map(parts.text(name).count, ("</v>", "</is>"))) * (title not in parts.hidden)
+        for title, name in parts.sheets.items()
     }
     largest = max(sizes, key=sizes.__getitem__)
     first = next(title for title, size in sizes.items() if 4 * size >= sizes[largest])
@@ -111,43 +109,39 @@ def _choose_sheet(book: openpyxl.Workbook, wanted: str | None, path: Path) -> Wo
         )
     if sum(map(bool, sizes.values())) > 1:
         remark(f"The sheet {first!r} of {path} was read. For another, set --sheet.")
-    return sheets[first]
+    return first
 
 
-def _texts(sheet: Worksheet, content: bytes, where: str) -> list[list[str]]:
+def _texts(content: bytes, title: str, sheet: Sheet, where: str) -> list[list[str]]:
     """The sheet's rows as a clean CSV file would spell them."""
-    cells = stored_cells(sheet)
-    texts = {place: _text(cell.value) for place, cell in cells.items() if cell.value is not None}
-    if has_formulas(content):
-        uncomputed = {
-            place: str(cell.value)
-            for place, cell in stored_cells(
-                open_workbook(content, results=False)[sheet.title]
-            ).items()
-            if cell.data_type == "f" and place not in texts and cells[place].data_type == "n"
-        }
-        if uncomputed:
-            remark(
-                f"{where} has {len(uncomputed):,} formula(s) that were never calculated, and that "
-                "count as text. To use their results, open the workbook and save it."
-            )
-        texts |= uncomputed
-    for merged in sheet.merged_cells.ranges:  # a cell merged downwards speaks for all its rows
-        if text := texts.get((merged.min_row, merged.min_col)):
-            texts |= dict.fromkeys(merged.left, text) if merged.size["columns"] == 1 else {}
-    rows: list[list[str]] = [[] for _ in range(max((row for row, _ in texts), default=0))]
-    for (row, column), text in sorted(texts.items()):
-        rows[row - 1] += [*[""] * (column - 1 - len(rows[row - 1])), text]
+    places = [(1, 1), *(place for place, cell in sheet.cells.items() if cell.content)]
+    if max(places)[0] * max(column for _, column in places) > MAX_AREA_CELLS:
+        raise ReknitError(
+            f"{where} spans over {MAX_AREA_CELLS:,} cells, the limit. Delete any stray cell far "
+            "from the table, or save the table as CSV."
+        )
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    values = book.get_sheet_by_name(title, load_merged_cells=False)
+    rows = [
+        list(map(_text, row))
+        for row in values.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    for left, top, right, bottom in map(range_boundaries, sheet.merged()):
+        # A cell merged downwards speaks for all its rows.
+        for row in rows[top:bottom] if left == right <= len(rows[0]) else ():
+            row[left - 1] = rows[top - 1][left - 1]
     return rows
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, float):
+        text = plain_text(value)
+        # A stored 1.234 is not in doubt, as a typed one is.
+        return text + "0" if text[-4:-3] == "." and "e" not in text else text
     if isinstance(value, datetime.datetime):
         return (value + datetime.timedelta(seconds=0.5)).isoformat(" ", "seconds")
     if isinstance(value, datetime.time):
         return value.isoformat("seconds")
-    text = plain_text(value)
-    # A stored 1.234 is not in doubt, as a typed one is.
-    return (
-        text + "0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
-    )
+    if isinstance(value, datetime.timedelta):
+        return duration_text(value)
+    return value.value if isinstance(value, CellError) else str(value)

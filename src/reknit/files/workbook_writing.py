@@ -3,7 +3,6 @@
 import datetime
 import io
 import re
-import zipfile
 from collections import Counter
 from copy import copy
 from decimal import Decimal
@@ -14,24 +13,27 @@ from xml.sax.saxutils import escape
 import numpy as np
 import openpyxl
 import pandas as pd
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, MergedCell
-from openpyxl.utils.datetime import to_excel
-from openpyxl.worksheet.worksheet import Worksheet
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.utils import range_boundaries
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
 
+from reknit.arrays import Mask
 from reknit.errors import ReknitError
 from reknit.files.changes import Changes, find_changes
 from reknit.files.dates import Dates
 from reknit.files.numbers import Numbers
+from reknit.files.reading import remark
 from reknit.files.styles import Labels, Style
 from reknit.files.texts import plain_text, text_cells
-from reknit.files.workbook import WorkbookSource, has_formulas, open_workbook, stored_cells
+from reknit.files.workbook import WorkbookSource
+from reknit.files.workbook_formulas import FORMULA, areas_read, formulas_of, stale
+from reknit.files.workbook_parts import Cell, Parts, Place, Sheet, attribute, links_of, without
 from reknit.table import spelling
 from reknit.table.notes import notes_of
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767
-_FORMULA_CELL = re.compile(
-    r'<c r="(\w+)"([^>]*)>(<f(?: [^>]*)?(?:/>|>[^<]*</f>))(?:<v ?/>|<v></v>)?</c>'
-)
+_GENERAL, _DATE, _TIME, _MOMENT, _DURATION = "0", "14", "21", "22", "46"  # Excel's own formats
+_EMPTY = Cell("", "")
 
 
 def check(table: pd.DataFrame, path: Path, n_rows: int) -> None:
@@ -54,66 +56,167 @@ def write(table: pd.DataFrame, path: Path) -> None:
     if not isinstance(source, WorkbookSource) or source.bare:
         _write_new(table, path)
         return
-    book, changes = open_workbook(source.content, results=False), find_changes(table, source)
-    results = open_workbook(source.content, results=True) if has_formulas(source.content) else None
-    sheet = book[source.sheet]
+    editor, changes = (
+        _Editor(source.content, source.title, source.sheet),
+        find_changes(table, source),
+    )
     rows, slots = source.rows, {column.name: column.slot for column in source.columns}
-    if not changes.keep_rows(source) or list(table.columns) != list(slots):
-        rows, slots = _rearrange(sheet, results and results[source.sheet], source, changes)
+    moved = not changes.keep_rows(source) or list(table.columns) != list(slots)
+    if moved:
+        rows, slots = _rearrange(editor, source, changes)
     styles = {column.name: column.style for column in source.columns}
     for name, changed in changes.cells.items():
+        if not moved and (kept := changed & source.computed.get(name, False)).any():
+            remark(f"In column {name!r}, {kept.sum():,} formula(s) without a result were kept.")
+            changed = changed & ~kept
         if changed.any():
-            cells = [sheet.cell(row, slots[name] + 1) for row in rows]
-            _change_column(cells, table[name], changed, styles.get(name, Labels()))
-    if results is None:
-        book.save(path)
-    else:
-        _save_with_results(book, results, path)
+            places = [(row, slots[name] + 1) for row in rows]
+            editor.change_column(places, table[name], changed, styles.get(name, Labels()))
+    editor.drop_stale_results({name: slot + 1 for name, slot in slots.items()})
+    editor.save(path)
 
 
 def _write_new(table: pd.DataFrame, path: Path) -> None:
-    book = openpyxl.Workbook()
-    sheet = book.worksheets[0]
+    openpyxl.Workbook().save(blank := io.BytesIO())
+    editor = _Editor(blank.getvalue(), "Sheet")
     for column, (name, series) in enumerate(table.items(), 1):
-        _put(sheet.cell(1, column), str(name))
+        editor.put((1, column), str(name))
         for position, value in zip(np.flatnonzero(series.notna()), series.dropna(), strict=True):
-            _put(sheet.cell(int(position) + 2, column), value)
+            editor.put((int(position) + 2, column), value)
     for position in np.flatnonzero(table.isna().all(axis=1)):
-        _put(sheet.cell(int(position) + 2, 1), "NA")  # or the row would pass for an empty one
-    book.save(path)
+        editor.put((int(position) + 2, 1), "NA")  # or the row would pass for an empty one
+    editor.save(path)
 
 
-def _put(cell: Any, value: Any) -> None:
-    if isinstance(value, pd.Timestamp):
-        moment = value.tz_localize(None).to_pydatetime(warn=False)
-        value = moment.date() if moment.time() == datetime.time() else moment
-    elif isinstance(value, np.generic):
+class _Editor:
+    """Changes the cells of one sheet."""
+
+    def __init__(self, content: bytes, title: str, parsed: Sheet | None = None) -> None:
+        self.parts, self._title = Parts(content), title
+        self.sheet = copy(parsed or Sheet(self.parts.text(self.parts.sheets[title])))
+        self._before, self.sheet.cells = self.sheet.cells, dict(self.sheet.cells)
+        from_1904 = attribute(self.parts.text(self.parts.book), "date1904") in ("1", "true")
+        self._epoch = MAC_EPOCH if from_1904 else WINDOWS_EPOCH
+        styles = self.parts.text(self.parts.named["styles"]) if "styles" in self.parts.named else ""
+        listed = "".join(re.findall(r"(?s)<cellXfs\b.*</cellXfs>", styles))
+        self._looks: list[str] = re.findall(r"(?s)<xf\b[^>]*/>|<xf\b.*?</xf>", listed) or ["<xf/>"]
+        self._n_looks, self._restyled = len(self._looks), dict[tuple[str, str], str]()
+
+    def change_column(
+        self, places: list[Place], values: "pd.Series[Any]", changed: Mask, style: Style
+    ) -> None:
+        """New values take the form and the number format that the column's other cells have."""
+        kept = np.flatnonzero(~changed & values.notna().to_numpy())
+        forms = Counter(self.sheet.cells.get(places[p], _EMPTY).attributes for p in kept)
+        n_texts = sum(n for form, n in forms.items() if "s" in attribute(form, "t").lower())
+        usual = self._number_format(forms.most_common(1)[0][0]) if forms else _GENERAL
+        for position, value in zip(np.flatnonzero(changed), values[changed], strict=True):
+            if pd.isna(value) is not True:
+                value = style.spell(value) if 2 * n_texts > len(kept) else _native(value, style)
+            self.put(places[position], value, usual)
+        column, rows = places[0][1], {places[position][0] for position in np.flatnonzero(changed)}
+        self.unmerge(
+            lambda left, top, right, bottom: (
+                left <= column <= right
+                and any(row in rows for row in range(top + (column == left), bottom + 1))
+            )
+        )
+
+    def put(self, place: Place, value: Any, usual: str = _GENERAL) -> None:
+        kind, content, needed = _stored(value, self._epoch)
+        attributes = self.sheet.cells.get(place, _EMPTY).attributes
+        key = attributes, needed if usual == _GENERAL else usual
+        if key not in self._restyled:
+            self._restyled[key] = self._with_format(*key)
+        self.sheet.cells[place] = Cell(self._restyled[key] + kind, content)
+
+    def _number_format(self, attributes: str) -> str:
+        return attribute(self._looks[int(attribute(attributes, "s", "0"))], "numFmtId", _GENERAL)
+
+    def _with_format(self, attributes: str, number_format: str) -> str:
+        """A cell keeps its look, and takes the number format if it has none."""
+        look = attribute(attributes, "s", "0")
+        if self._number_format(attributes) == _GENERAL != number_format:
+            rest = without(self._looks[int(look)], "numFmtId|applyNumberFormat")[len("<xf") :]
+            look = str(len(self._looks))
+            self._looks.append(f'<xf numFmtId="{number_format}" applyNumberFormat="1"{rest}')
+        return f' s="{look}"' if look != "0" else ""
+
+    def unmerge(self, chosen: Any) -> None:
+        """Part the merged areas whose left, top, right and bottom are `chosen`."""
+        sheet = self.sheet
+        for area in sheet.merged():
+            left, top, right, bottom = range_boundaries(area)
+            if chosen(left, top, right, bottom):
+                sheet.tail = re.sub(rf'<mergeCell ref="{area}" ?/>', "", sheet.tail)
+                for row in range(top + 1, bottom + 1) if left == right else ():
+                    if not sheet.cells.get((row, left), _EMPTY).content:
+                        sheet.cells[row, left] = _result(self._before.get((top, left), _EMPTY))
+        sheet.tail = re.sub(r"<mergeCells\b[^>]*>\s*</mergeCells>", "", sheet.tail)
+        sheet.tail = re.sub(r"<mergeCells\b[^>/]*>", "<mergeCells>", sheet.tail)
+
+    def drop_stale_results(self, columns: dict[str, int]) -> None:
+        """R and pandas read a formula's stored result, and would take it for today's."""
+        parts, cells = self.parts, self.sheet.cells
+        sheets = {
+            title: self.sheet if title == self._title else Sheet(xml)
+            for title, name in parts.sheets.items()
+            if FORMULA.search(xml := parts.text(name))
+        }
+        reads = {
+            (title, place): list(areas_read(text, title, place[0], parts.defined, columns))
+            for title, sheet in sheets.items()
+            for place, text in formulas_of(sheet).items()
+        }
+        changed = {place for place, _ in cells.items() ^ self._before.items()} if reads else set()
+        dropped = list(stale(reads, self._title, changed))
+        for title, place in dropped:
+            attributes, content = sheets[title].cells[place]
+            formula = FORMULA.search(content)
+            sheets[title].cells[place] = Cell(
+                without(attributes, "t|vm"), formula[0] if formula else ""
+            )
+        for title in {title for title, _ in dropped} - {self._title}:
+            parts.stored[parts.sheets[title]] = sheets[title].xml().encode()
+        if dropped:
+            parts.edit(
+                parts.book, r"<calcPr\b(?![^>]*fullCalcOnLoad)", '<calcPr fullCalcOnLoad="1"'
+            )
+            remark(
+                f"{len(dropped):,} formula(s) refer to changed cells, and have no result until a "
+                "spreadsheet opens and saves the workbook."
+            )
+
+    def save(self, path: Path) -> None:
+        parts = self.parts
+        parts.stored[parts.sheets[self._title]] = self.sheet.xml().encode()
+        # Excel refuses a file whose list of formulas is out of date, and rebuilds an absent one.
+        parts.edit(links_of(parts.book), r"<Relationship [^>]*calcChain[^>]*>")
+        if len(self._looks) > self._n_looks:
+            looks = f'<cellXfs count="{len(self._looks)}">{"".join(self._looks)}</cellXfs>'
+            parts.edit(parts.named["styles"], r"(?s)<cellXfs\b.*</cellXfs>", looks)
+        parts.save(path)
+
+
+def _stored(value: Any, epoch: datetime.datetime) -> tuple[str, str, str]:
+    """A cell's type and content, and the number format that shows it."""
+    if pd.isna(value) is True:
+        return "", "", _GENERAL
+    if isinstance(value, np.generic):
         value = float(str(value)) if isinstance(value, np.floating) else value.item()
-    is_number = isinstance(value, int | float | Decimal) and (
-        abs(float(value)) < (1e15 if isinstance(value, int) else np.inf)
-    )
-    if is_number or isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        cell.value = value
-    elif pd.isna(value) is True:
-        cell.value = None
-    else:
-        cell.value = plain_text(value)
-        cell.data_type = "s"  # also where it starts with = or looks like an error
-
-
-def _change_column(cells: list[Any], values: "pd.Series[Any]", changed: Any, style: Style) -> None:
-    """New values take the form and the number format that the column's other cells have."""
-    kept = [cells[position] for position in np.flatnonzero(~changed & values.notna().to_numpy())]
-    as_text = 2 * sum(cell.data_type == "s" for cell in kept) > len(kept)
-    formats = Counter(cell.number_format for cell in kept)
-    for position, value in zip(np.flatnonzero(changed), values[changed], strict=True):
-        cell = _unmerged(cells[position])
-        if formats and cell.number_format == "General":
-            cell.number_format = formats.most_common(1)[0][0]
-        if pd.isna(value) is True:
-            cell.value = None
-        else:
-            _put(cell, style.spell(value) if as_text else _native(value, style))
+    if isinstance(value, bool):
+        return ' t="b"', f"<v>{value:d}</v>", _GENERAL
+    if isinstance(value, int | float | Decimal):
+        if abs(float(value)) < (1e15 if isinstance(value, int) else np.inf):
+            return "", f"<v>{plain_text(value)}</v>", _GENERAL
+    elif isinstance(value, datetime.time | datetime.timedelta):
+        return "", f"<v>{to_excel(value)}</v>", _TIME if spelling.is_time(value) else _DURATION
+    elif isinstance(value, datetime.date) and value.year >= epoch.year + (epoch == WINDOWS_EPOCH):
+        moment = pd.Timestamp(value).tz_localize(None)
+        days = to_excel(moment.to_pydatetime(warn=False), epoch)
+        return "", f"<v>{plain_text(days)}</v>", _DATE if moment == moment.normalize() else _MOMENT
+    text = escape(plain_text(value), {"\r": "&#13;"})
+    return ' t="inlineStr"', f'<is><t xml:space="preserve">{text}</t></is>', _GENERAL
 
 
 def _native(value: Any, style: Style) -> Any:
@@ -129,77 +232,36 @@ def _native(value: Any, style: Style) -> Any:
     return value if number is None or not isinstance(value, str) else number
 
 
-def _unmerged(cell: Any) -> Any:
-    sheet = cell.parent
-    if not isinstance(cell, MergedCell):
-        return cell
-    merged = next(area for area in sheet.merged_cells.ranges if cell.coordinate in area)
-    sheet.unmerge_cells(merged.coord)
-    return sheet.cell(cell.row, cell.column)
+def _result(cell: Cell) -> Cell:
+    return Cell(cell.attributes, FORMULA.sub("", cell.content))
 
 
 def _rearrange(
-    sheet: Worksheet, results: Worksheet | None, source: WorkbookSource, changes: Changes
+    editor: _Editor, source: WorkbookSource, changes: Changes
 ) -> tuple[list[int], dict[str, int]]:
     """Move the cells to the table's new rows and columns, and return those.
 
-    Formulas within the table give way to their results, since what they refer to has moved.
+    Formulas give way to their results, and whatever is tied to a place goes, such as a comment.
     """
-    top, bottom = source.rows[0], source.rows[-1]
-    cells, slots = stored_cells(sheet), {column.name: column.slot for column in source.columns}
-    for merged in [area for area in sheet.merged_cells.ranges if area.max_row >= source.header]:
-        sheet.unmerge_cells(merged.coord)
-        for row, column in merged.left[1:] if merged.size["columns"] == 1 else ():
-            _copy(cells[merged.min_row, column], sheet.cell(row, column), results)
-    old = {place: cells.pop(place) for place in list(cells) if source.header <= place[0] <= bottom}
-    rows = list(range(top, top + len(changes.origins)))
-    if shift := top + len(rows) - 1 - bottom:
-        below = {place: cells.pop(place) for place in list(cells) if place[0] > bottom}
-        for (row, column), cell in below.items():
-            _copy(cell, sheet.cell(row + shift, column), results)
+    editor.unmerge(lambda left, top, right, bottom: bottom >= source.header)
+    sheet, top, bottom = editor.sheet, source.rows[0], source.rows[-1]
+    rows, old = list(range(top, top + len(changes.origins))), sheet.cells
+    sheet.cells = {
+        (row if row < top else row + top + len(rows) - 1 - bottom, column): _result(cell)
+        for (row, column), cell in old.items()
+        if not source.header <= row <= bottom
+    }
     moves = [(row, row) for row in range(source.header, top)]
     moves += [(source.rows[o], row) for o, row in zip(changes.origins, rows, strict=True) if o >= 0]
+    slots = {column.name: column.slot for column in source.columns}
     new_slots = {name: slot for slot, name in enumerate(changes.cells, min(slots.values()))}
     for name, slot in new_slots.items():
         for before, after in moves if name in slots else ():
-            if (cell := old.get((before, slots[name] + 1))) is not None:
-                _copy(cell, sheet.cell(after, slot + 1), results)
-        _put(sheet.cell(source.header, slot + 1), name)
-    sheet.tables.clear()  # Excel refuses a file whose table no longer matches its header
-    return rows, new_slots
-
-
-def _copy(cell: Any, target: Any, results: Worksheet | None) -> None:
-    shown = results.cell(cell.row, cell.column) if results and cell.data_type == "f" else cell
-    target.value = shown.value
-    target.data_type, target._style, target.comment = (
-        shown.data_type,
-        copy(cell._style),
-        cell.comment,
+            sheet.cells[after, slot + 1] = _result(old.get((before, slots[name] + 1), _EMPTY))
+        editor.put((source.header, slot + 1), name)
+    sheet.row_attributes = {row: own for row, own in sheet.row_attributes.items() if row < top}
+    sheet.tail = (
+        "".join(re.findall(r"(?s)<mergeCells\b.*</mergeCells>", sheet.tail)) + "</worksheet>"
     )
-
-
-def _save_with_results(book: openpyxl.Workbook, results: openpyxl.Workbook, path: Path) -> None:
-    """openpyxl saves formulas without their results, which R and pandas would read as gaps."""
-    book.save(saved := io.BytesIO())
-    sheets = {sheet.path.lstrip("/"): results[sheet.title] for sheet in book.worksheets}
-    with zipfile.ZipFile(saved) as parts, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
-        for name in parts.namelist():
-            part = parts.read(name)
-            file.writestr(
-                name, _with_results(part.decode(), sheets[name]) if name in sheets else part
-            )
-
-
-def _with_results(xml: str, results: Worksheet) -> str:
-    def restored(formula: re.Match[str]) -> str:
-        cell = results[formula[1]]
-        value, kind = cell.value, {"s": "str", "d": "n"}.get(cell.data_type, cell.data_type)
-        if value is None and kind == "n":
-            return formula[0]
-        if cell.data_type == "d":
-            value = to_excel(value, results.parent.epoch)
-        text = escape(str(int(value) if kind == "b" else "" if value is None else value))
-        return f'<c r="{formula[1]}"{formula[2]} t="{kind}">{formula[3]}<v>{text}</v></c>'
-
-    return _FORMULA_CELL.sub(restored, xml)
+    editor.parts.stored.pop(links_of(editor.parts.sheets[source.title]), None)
+    return rows, new_slots

@@ -61,9 +61,10 @@ def _stored(series: "pd.Series[Any]", arrow: Any, column: Column, values: "pd.In
     if isinstance(example, Decimal) or (arrow is not None and pa.types.is_decimal(arrow)):
         scale = 12 if arrow is None else arrow.scale
         return np.array([Decimal(repr(round(float(value), scale))) for value in values])
-    # Codes such as "007" stay text, unless the column's own cells have lost their zeros.
-    padded = any(map(spelling.is_padded_code, column.levels)) and series.isna().all()
-    numeric = not column.is_label or (column.level_numbers is not None and not padded)
+    # Levels such as "007" or True stay so, unless the column's own cells are plain numbers.
+    spelt = any(spelling.is_padded_code(v) or isinstance(v, bool) for v in column.levels)
+    stays = spelt and series.isna().all()
+    numeric = not column.is_label or (column.level_numbers is not None and not stays)
     if series.dtype.kind in "iuf" and numeric:
         numbers = values.to_numpy().astype(float)
         if series.dtype.kind == "f":

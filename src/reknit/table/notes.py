@@ -1,4 +1,4 @@
-"""What a file says about its table beyond the cells. It travels in the frame's `attrs`."""
+"""How a table stood in its file. It travels in the frame's `attrs`."""
 
 from typing import Any
 
@@ -15,23 +15,20 @@ class FileNotes(dict[str, Any]):
 
     Attributes
     ----------
-    columns
-        Schema entries that the file implies, by column. The user's schema overrides them.
     codes
         By column, the text of each gap that had any (`.a`, `999`, `??`), indexed by row label.
     source
         Whatever `reknit.write` needs to give the file back as it came.
     """
 
+    columns: Any = {}  # noqa: RUF012
+
     def __init__(
-        self,
-        columns: dict[str, dict[str, Any]] | None = None,
-        codes: "dict[str, pd.Series[str]] | None" = None,
-        source: Any = None,
+        self, codes: "dict[str, pd.Series[str]] | None" = None, source: Any = None
     ) -> None:
         super().__init__()
         self.name = ""  # of the file
-        self.columns, self.codes, self.source = columns or {}, codes or {}, source
+        self.codes, self.source = codes or {}, source
 
     def __deepcopy__(self, memo: object) -> "FileNotes":
         return self

@@ -71,6 +71,7 @@ class ColumnSchema:
     decimals: int | None = schema_key("a whole number", int)
     missing: Sequence[Level] = schema_key("a list", list, tuple, default=())
     not_applicable: Sequence[Level] = schema_key("a list", list, tuple, default=())
+    missing_if: str | None = schema_key("an expression in quotes", str)
     applies_if: str | None = schema_key("an expression in quotes", str)
     equals: str | None = schema_key("an expression in quotes", str)
     role: str = schema_key("text", str, default="fill", choices=ROLES)

@@ -1,8 +1,8 @@
-"""Find the table among the titles, units, totals and notes that people put around it."""
+"""Find a table's header among the titles, units and side notes that people put around it."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,8 +17,6 @@ ROWS_SEEN = 200  # at each end of a file
 LONGEST_UNIT = 15
 
 _FIGURE = re.compile(r"[-+<>=≤≥$€£( ]*[.,]?\d[-+\d.,:/' eET]*[%)Z]?")
-_TOTAL = re.compile(r"(?i)(?:(?:grand )?totals?|sums?|summe|gesamt|means?|averages?|medians?):?")
-_NOTE = re.compile(r"(?i)# |\*|```|(?:sources?|notes?):|\(\d+ rows")
 
 Rows = Sequence[Sequence[str]]
 
@@ -28,7 +26,9 @@ class Head(NamedTuple):
 
     header: int
     first_row: int
+    cells: Sequence[str]
     names: dict[int, str]  # by place in the row; empty where the header has no name
+    columns: dict[int, str]  # those of `names` that belong to the table, and do not stand beside it
 
 
 def find_head(rows: Rows, header_row: int | None, where: object) -> Head:
@@ -64,31 +64,28 @@ def find_head(rows: Rows, header_row: int | None, where: object) -> Head:
         remark(f"Row {first} of {where} holds units or descriptions, and is not read as data.")
         if not any(len(text) > LONGEST_UNIT for text in grid[first]):
             break  # only descriptions follow, as in the exports of surveys
-    return Head(header, first, dict(enumerate(names)))
+    columns = {slot: names[slot] for slot in _table_slots(names, grid[first:])}
+    return Head(header, first, grid[header], dict(enumerate(names)), columns)
 
 
-def count_data_rows(rows: Rows, where: object) -> int:
-    """How many of a file's last rows come before its totals, notes and empty rows."""
-    filled = [[(slot, text) for slot, text in enumerate(map(tidy, row)) if text] for row in rows]
-    labels = Counter(cells[0][1].casefold() for cells in filled if cells)
-    is_wide = max(map(len, filled), default=0) > 1
+def shape_of(text: str) -> str:
+    """Such as `a-0` for P-017."""
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text))
 
-    def is_footer(position: int) -> bool:
-        (slot, first), *others = filled[position]
-        if not others:
-            set_apart = " " in first and not filled[position - 1]
-            return bool(_NOTE.match(first) or set_apart)
-        is_total = slot < 2 and _TOTAL.fullmatch(first) and labels[first.casefold()] == 1
-        return bool(is_total) and all(
-            _FIGURE.fullmatch(text) or text[0] == "=" for _, text in others
-        )
 
-    end = len(rows)
-    while end and (not filled[end - 1] or (is_wide and end > 1 and is_footer(end - 1))):
-        end -= 1
-    if n_footers := sum(map(bool, filled[end:])):
-        remark(f"The last {n_footers} row(s) of {where} hold totals or notes, and are not data.")
-    return end
+def _table_slots(names: Sequence[str], rows: Rows) -> Iterator[int]:
+    """A legend beside the table has no name or stands apart, and misses most of its rows."""
+    first = next(slot for slot, name in enumerate(names) if name)
+    rows, apart = [row for row in rows if row[first]] or rows, False
+    for slot, name in enumerate(names):
+        filled = [number for number, row in enumerate(rows) if row[slot]]
+        if name:
+            is_beside = apart and bool(filled) and 2 * filled[-1] + 2 < len(rows)
+        else:
+            is_beside = apart or 2 * len(filled) < len(rows)
+        apart = (apart and is_beside) or (slot > first and not name and not filled)
+        if not is_beside:
+            yield slot
 
 
 def has_key(names: dict[int, str]) -> bool:
@@ -100,7 +97,7 @@ def _find_header(grid: Rows) -> int:
     sizes = [sum(map(bool, row)) for row in grid]
     full = [number for number, size in enumerate(sizes) if size > max(sizes) / 2]
     for upper, lower in pairwise(full):
-        is_comment = bool(_NOTE.match(grid[upper][0])) or grid[upper][0].endswith(":")
+        is_comment = bool(re.match(r"# |\*|```|\w+:|.*:$", grid[upper][0]))
         holes = sum(
             bool(name) and not group for group, name in zip(grid[upper], grid[lower], strict=True)
         )
@@ -131,13 +128,25 @@ def _figure_slots(rows: Rows) -> list[int]:
 
 def _is_data(header: Sequence[str], below: Rows) -> bool:
     figures = [text for text in header if _FIGURE.fullmatch(text)]
-    if not figures or any(_is_word(header[slot]) for slot in _figure_slots(below)):
+    if any(_is_word(header[slot]) for slot in _figure_slots(below)):
         return False
+    if not figures:
+        alike = [
+            sum(_alike(text, row[slot]) for row in below) > max(len(below) / 10, 1)
+            for slot, text in enumerate(header)
+            if not spelling.is_number_gap(text)
+        ]
+        return 2 * sum(alike) > len(alike) + (len(header) == 1)
     if any(names_a_key(text) and not re.search(r"\d", text) for text in header):
         return False
     # Years, visits and positions make names too.
     steps = {int(b) - int(a) for a, b in pairwise(figures) if a.isdecimal() and b.isdecimal()}
     return not (all(map(str.isdecimal, figures)) and (steps == {1} or figures == ["0"]))
+
+
+def _alike(first: str, second: str) -> bool:
+    """The same label, or a code such as P17 beside P18."""
+    return re.sub(r"\d+", "0", first) == re.sub(r"\d+", "0", second)
 
 
 def _names(grid: Rows, header: int) -> list[str]:

@@ -1,0 +1,134 @@
+"""The parts of an .xlsx file, and the cells of its sheets as the XML that they are stored as.
+
+Editing these leaves all else in a workbook as it was, and is many times as fast as rebuilding it.
+"""
+
+import io
+import posixpath
+import re
+import zipfile
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from openpyxl.utils import column_index_from_string, get_column_letter
+
+Place = tuple[int, int]  # a row and a column, from 1
+_ROW = re.compile(r"<row\b([^>]*?)(?:/>|>(.*?)</row>)", re.DOTALL)
+_CELL = re.compile(r'<c\b(?: r="([A-Z]+)\d+")?([^>/]*)(?:/>|>(.*?)</c>)', re.DOTALL)
+
+
+class Cell(NamedTuple):
+    attributes: str  # all but its place
+    content: str
+
+
+def attribute(attributes: str, name: str, default: str = "") -> str:
+    found = re.search(rf"\s{name}=[\"']([^\"']*)", attributes)
+    return found[1] if found else default
+
+
+def without(attributes: str, names: str) -> str:
+    return re.sub(rf"\s(?:{names})=[\"'][^\"']*[\"']", "", attributes)
+
+
+class Sheet:
+    def __init__(self, xml: str) -> None:
+        parts = re.split(
+            r"<sheetData\b[^>/]*>(.*)</sheetData>|<sheetData ?/>", xml, flags=re.DOTALL
+        )
+        self.head, body, self.tail = parts
+        self.row_attributes: dict[int, str] = {}
+        self.cells: dict[Place, Cell] = {}
+        row, index = 0, cache(column_index_from_string)
+        for own, content in _ROW.findall(body or ""):
+            row, column = int(attribute(own, "r", str(row + 1))), 0
+            self.row_attributes[row] = without(own, "r|spans")
+            for letters, attributes, inner in _CELL.findall(content):
+                if not letters and (letters := attribute(attributes, "r").rstrip("0123456789")):
+                    attributes = without(attributes, "r")
+                column = index(letters) if letters else column + 1
+                self.cells[row, column] = Cell(attributes, inner)
+
+    def merged(self) -> list[str]:
+        return [attribute(area, "ref") for area in re.findall(r"<mergeCell\b[^>]*", self.tail)]
+
+    def xml(self) -> str:
+        rows: dict[int, list[str]] = {row: [] for row in self.row_attributes}
+        for (row, column), (attributes, content) in sorted(self.cells.items()):
+            cell = f'<c r="{get_column_letter(column)}{row}"{attributes}>{content}</c>'
+            rows.setdefault(row, []).append(cell)
+        body = "".join(
+            f'<row r="{row}"{self.row_attributes.get(row, "")}>{"".join(rows[row])}</row>'
+            for row in sorted(rows)
+        )
+        area = f"A1:{get_column_letter(max(c for _, c in self.cells))}{max(rows)}"
+        head = re.sub(r'(<dimension ref=")[^"]*', rf"\g<1>{area}", self.head)
+        return f"{head}<sheetData>{body}</sheetData>{self.tail}"
+
+
+class Parts:
+    def __init__(self, content: bytes) -> None:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            self.stored = {name: archive.read(name) for name in archive.namelist()}
+        self.book = next(name for kind, name in self.links("").values() if kind == "officeDocument")
+        root, links = ElementTree.fromstring(self.stored[self.book]), self.links(self.book)
+        self.is_strict = "purl.oclc.org" in root.tag
+        self.named = dict(links.values())  # by kind, such as "styles"
+        self.sheets: dict[str, str] = {}
+        self.hidden: set[str] = set()
+        for sheet in root.iterfind("{*}sheets/{*}sheet"):
+            kind, name = links[next(v for key, v in sheet.items() if key.endswith("}id"))]
+            self.sheets |= {sheet.attrib["name"]: name} if kind == "worksheet" else {}
+            self.hidden |= {sheet.attrib["name"]} if "idden" in sheet.get("state", "") else set()
+        self.defined = {n.get("name", ""): n.text or "" for n in root.iterfind(".//{*}definedName")}
+
+    def links(self, name: str) -> dict[str, tuple[str, str]]:
+        """The kind and name of each part that this one refers to."""
+        folder = posixpath.dirname(name)
+        return {
+            link.attrib["Id"]: (
+                posixpath.basename(link.attrib["Type"]),
+                posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip("/"),
+            )
+            for link in ElementTree.fromstring(self.stored.get(links_of(name), b"<none/>"))
+        }
+
+    def text(self, name: str) -> str:
+        """Some programs give the main namespace a prefix. This takes it off."""
+        xml = self.stored[name].decode("utf-8-sig")
+        if prefix := re.match(r"(?:<\?.*?>)?\s*<(\w+):", xml):
+            xml = re.sub(rf"(</?){prefix[1]}:", r"\1", xml)
+            return xml.replace(f"xmlns:{prefix[1]}=", "xmlns=", 1)
+        return xml
+
+    def edit(self, name: str, pattern: str, replacement: str = "") -> None:
+        self.stored[name] = re.sub(pattern, replacement, self.text(name)).encode()
+
+    def save(self, path: Path) -> None:
+        """Leaves out the parts and the shared texts that nothing refers to any more."""
+        used, new = {"[Content_Types].xml"}, {""}
+        while new:
+            used |= new | set(map(links_of, new))
+            new = {part for name in new for _, part in self.links(name).values()} - used
+        for name in self.stored.keys() - used:
+            self.edit("[Content_Types].xml", rf'<Override [^>]*"/{re.escape(name)}"[^>]*>')
+        if strings := self.named.get("sharedStrings"):
+            shared = r"""t=["']s["'][^>]*>\s*<v>(\d+)"""
+            kept = {
+                int(n) for name in self.sheets.values() for n in re.findall(shared, self.text(name))
+            }
+            pieces = re.split(r"(?s)(<si ?/>|<si\b.*?</si>)", self.text(strings))
+            pieces[1::2] = [
+                si if n in kept else "<si><t/></si>" for n, si in enumerate(pieces[1::2])
+            ]
+            self.stored[strings] = "".join(pieces).encode()
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+            for name in filter(used.__contains__, self.stored):
+                archive.writestr(name, self.stored[name])
+
+
+def links_of(name: str) -> str:
+    folder, file = posixpath.split(name)
+    return posixpath.join(folder, "_rels", f"{file}.rels")
