@@ -120,7 +120,8 @@ class Imputations:
                     if intercepts is None
                     else np.unique(intercepts[rows], return_inverse=True)[1]
                 )
-                request = Draw(number, cells[rows], uniform, stage, log_odds, clusters)
+                censored = view.method_censored[rows] * cells[rows]
+                request = Draw(number, cells[rows], uniform, stage, log_odds, clusters, censored)
                 values = method.along(timeline and timeline.take(rows)).draw(codes[rows], request)
                 drawn[rows] = np.where(cells[rows], values, codes[rows])
             return drawn

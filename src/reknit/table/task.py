@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reknit.arrays import Floats, Ints, Mask
+from reknit.arrays import Floats, Ints, Mask, Sides
 from reknit.table.column import Column
 
 
@@ -34,6 +34,9 @@ class Task:
     device: str = "cpu"
     repeats: Repeats | None = None
     clusters: Ints | None = None  # by fitted row: those with one number share a random intercept
+    # By fitted cell: -1 where the value lies below its code, as for `<0.5`, and 1 above.
+    censored: Sides | None = None
+    analysis: Sequence[Mapping[str, Any]] = ()  # the states of models that the draws must fit
 
 
 class Summary(NamedTuple):
@@ -64,3 +67,4 @@ class Draw:
     stage: Ints  # per column: one with a higher stage depends on lower ones, and is drawn later
     log_odds: Mapping[int, Floats] = field(default_factory=dict)  # by column, a shift per level
     clusters: Ints | None = None  # by row, as in `Task`
+    censored: Sides | None = None  # by cell, as in `Task`; such cells are wanted

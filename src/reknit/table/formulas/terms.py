@@ -126,6 +126,13 @@ class Term:
         ]
 
     @property
+    def is_column(self) -> bool:
+        """Whether it is one column as it stands, or that column's levels."""
+        parts = [part for parts in self.products for part in parts]
+        source = parts[0].source if isinstance(parts[0], Coded) else parts[0]
+        return len(parts) == 1 and isinstance(source, Numbers) and source.expression is None
+
+    @property
     def width(self) -> int:
         return len(self.names)
 
