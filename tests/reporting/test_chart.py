@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import reknit
@@ -19,7 +20,7 @@ def test_the_cohort_chart_holds_means_and_no_patient(mouths, mouths_imputer):
     cells = mouths_imputer.cells(mouths).query("column == 'pd_t14_ml' and status == 'filled'")
     means = [mouths.pd_t14_ml.mean(), cells.value.mean(), cells.low.mean(), cells.high.mean()]
     shown = [at(chart, chart["cohort"], k, 14, "ml") for k in ("measured", "filled", "low", "high")]
-    assert shown == pytest.approx(means, abs=0.006)
+    assert shown == pytest.approx(means, abs=1e-9)
 
 
 def test_a_site_of_few_patients_is_blank(mouths):
@@ -79,3 +80,22 @@ def test_a_measurement_s_error_covers_all_of_its_sites(mouths_imputer, mouths_re
     assert pooled["n_held_out"] == sites.n_held_out.sum()
     assert pooled["error"] ** 2 == pytest.approx(np.average(sites.error**2, 0, sites.n_held_out))
     assert "Probing depth: 30 columns" in mouths_report.html()
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_the_least_reliable_tooth_and_site_are_named(layout):
+    rng = np.random.default_rng(0)
+    names = [f"pd_t{t:02}_{site}" for t in (3, 8, 14, 30) for site in ("mb", "b", "db", "ml")]
+    spread = [(4 if name == "pd_t14_db" else 2 if "t14" in name else 0.7) for name in names]
+    table = pd.DataFrame(rng.normal(8, spread, (300, 16)).round().clip(0), columns=names)
+    table = table.mask(rng.random(table.shape) < 0.1).rename_axis("patient_id").reset_index()
+    if layout == "long":
+        table = table.melt("patient_id", value_name="pd")
+        table[["tooth", "site"]] = table.pop("variable").str.extract(r"t0?(\d+)_(\w+)")
+    imputer = reknit.Imputer("mean", {"chart": {"numbering": "universal"}}).fit(table)
+    report = reknit.report(table, imputer)
+    found = report.summary["chart"]["reliability"]["depth"]
+    assert found["worst"].startswith("The least reliable teeth are 14 (")
+    assert "single sites are 14 distobuccal (" in found["worst"]
+    assert np.ravel(found["errors"]) == pytest.approx(spread, rel=0.45)
+    assert "reliability: depth" in report.figures()

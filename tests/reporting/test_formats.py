@@ -77,6 +77,51 @@ def test_search_sort_and_copy(visit, ward_report):
     assert page.evaluate("getSelection().toString()").strip() == ward_report.summary["methods"]
 
 
+def test_chips_rows_and_section_buttons_take_the_keyboard_along(visit, ward_report):
+    page = visit(ward_report.html())
+    page.fill("#search", "ward")
+    for button, name in (
+        (".grades button:text-is('sbp')", "sbp"),
+        ("#overview :text-is('age')", "age"),
+    ):
+        page.locator(button).last.click()
+        card = page.locator("article:focus")
+        assert card.get_attribute("data-column") == name
+        assert 0 <= card.bounding_box()["y"] < 700
+    page.click(".empty >> text=note")
+    assert page.locator("tr:focus").get_attribute("data-column") == "note"
+    page.click("nav >> text=Methods")
+    page.keyboard.press("Tab")
+    assert page.locator("#copy:focus").count() == 1
+
+
+def test_an_empty_search_and_a_filtered_printout_say_so(visit, ward_report):
+    page = visit(ward_report.html())
+    page.fill("#search", "xyz")
+    assert page.inner_text("#found").startswith("No column with “xyz”")
+    page.fill("#search", "bp")
+    page.emulate_media(media="print")
+    said = "Showing only 2 of 10 columns with “bp” in the name."
+    assert page.locator(".filter:visible").all_inner_texts() == [said, said]
+
+
+def test_a_chart_s_row_names_stay_in_view_on_a_phone(visit, mouths_report):
+    page = visit(mouths_report.html(), width=360)
+    page.locator(".wide .scroll").first.evaluate("teeth => teeth.scrollLeft = 400")
+    assert page.locator(".wide svg[role=img]").first.bounding_box()["x"] < -200
+    assert 0 <= page.get_by_text("Upper buccal").first.bounding_box()["x"] < 100
+
+
+def test_another_patient_s_curves_can_be_chosen(visit):
+    table = with_gaps(clinic(60)[["sbp"]]).assign(stay=np.arange(60) // 6, day=np.arange(60) % 6)
+    imputer = reknit.Imputer("interpolate", {"group": "stay", "time": "day"}).fit(table)
+    page = visit(reknit.report(table, imputer, patient_data=True).html(), width=360)
+    page.select_option("#patient", "4")
+    page.wait_for_selector("#whose:text('4')")
+    dots = page.locator("[data-patients] [aria-label='Patient 4: sbp'] circle")
+    assert dots.count() == table.sbp[table.stay == 4].count()
+
+
 def test_charts_switch_and_the_table_turns(visit, mouths, mouths_report):
     page = visit(mouths_report.html())
     page.select_option("#measurement", "attachment")

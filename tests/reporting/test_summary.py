@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -233,3 +234,39 @@ def test_a_failed_method_is_named_in_the_verdict():
     assert "Only mean was scored" in page
     assert "broken failed in 1 round" in page
     assert "Quill" not in page
+
+
+def test_the_page_gives_one_answer_to_how_much_is_missing(ward_report):
+    summary = ward_report.summary
+    table = summary["table"]
+    share = (table["filled"] + table["unfilled"]) / (table["cells"] - table["not_applicable"])
+    assert table["not_applicable"] > 100
+    assert summary["verdict"]["lead"].startswith(f"{share:.0%} of the values are missing")
+    assert f"cells ({share:.0%})" in summary["methods"]
+    complete = [own["share"] for own in summary["gaps"]["patterns"] if not any(own["gaps"])]
+    assert complete == [table["complete_share"]]
+
+
+def test_inferred_rules_are_not_stated_as_facts():
+    table = with_gaps(clinic(300)[["age", "sbp", "ward"]], keep=["ward"])
+    table.loc[table.ward == "east", "sbp"] = np.nan
+    imputer = reknit.Imputer("mean", {"constraints": ["age < sbp"]}).fit(table)
+    summary = reknit.report(table, imputer).summary
+    assert "we declared: age < sbp." in summary["methods"]
+    assert "The software inferred" in summary["methods"]
+    assert "apply" not in summary["methods"] + summary["verdict"]["headline"]
+
+
+def test_every_page_names_its_file_and_date(run, tmp_path):
+    with_gaps(clinic(60)).to_csv(source := tmp_path / "ward 7.csv", index=False)
+    page = tmp_path / "page.html"
+    for command in (
+        ["inspect"],
+        ["impute", "-o", tmp_path / "out.csv", "--method", "mean"],
+        ["compare", "--methods", "mean", "--repeats", "1"],
+    ):
+        assert run(*command, source, "--report", page)[0] == 0
+        text = page.read_text("utf-8")
+        assert re.search(r"report on <b>ward 7\.csv</b>, <span>\d+ \w+ 20\d\d<", text)
+        assert str(tmp_path) not in text
+        page.unlink()

@@ -139,7 +139,7 @@ def say_recorded(counts: "Counts", described: "pd.DataFrame", in_sample: bool) -
         _by_rows(counts.far),
     )
     _say_list(
-        "Observed values that break a rule, and stay as they are:",
+        "Recorded values that break a rule, and stay as they are:",
         _by_rows(counts.broken_rules),
         "--report lists all.",
     )

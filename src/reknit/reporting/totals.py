@@ -61,15 +61,6 @@ def by_status(gaps: Gaps) -> GapCounts:
     )
 
 
-def set_aside(counts: GapCounts) -> list[str]:
-    """The gaps that are not counted as missing, as parts of a sentence."""
-    inferred = counts["never_recorded"]
-    declared = counts["not_applicable"] - inferred
-    parts = [f"{declared:,} {'does' if declared == 1 else 'do'} not apply"] * bool(declared)
-    lie = "lies" if inferred == 1 else "lie"
-    return parts + [f"{inferred:,} {lie} where the column was never recorded"] * bool(inferred)
-
-
 def headline(gaps: Gaps, done: bool) -> str:
     """What became of the gaps or, before any is filled, what will. The terminal says it too."""
     counts = by_status(gaps)
@@ -84,4 +75,10 @@ def headline(gaps: Gaps, done: bool) -> str:
     unfilled = f"{were(n_unfilled)} not" if done else "cannot"
     parts = [f"{counted(n_filled, 'gap')} {filled}"]
     parts += [f"{n_unfilled:,} {unfilled}"] * bool(n_unfilled)
-    return joined(parts + set_aside(counts))
+    inferred = counts["never_recorded"]
+    if declared := counts["not_applicable"] - inferred:
+        parts.append(f"{declared:,} {'does' if declared == 1 else 'do'} not apply")
+    if inferred:
+        lie = "lies" if inferred == 1 else "lie"
+        parts.append(f"{inferred:,} {lie} where the column was never recorded")
+    return joined(parts)

@@ -8,7 +8,7 @@ from scipy.special import bdtr
 from reknit.imputers.quality import SOMEWHAT, WELL
 from reknit.reporting.summary.parts import ColumnSummary, Part, TableSummary
 from reknit.reporting.summary.sample import LEVEL
-from reknit.reporting.totals import Gaps, headline, is_inferred, set_aside
+from reknit.reporting.totals import Gaps, headline, is_inferred
 from reknit.words import counted, joined, percent, were
 
 GRADES = {
@@ -63,13 +63,13 @@ def _lead(summary: TableSummary) -> Iterator[str]:
         if n_lacking
         else "No value is missing."
     )
-    if parts := set_aside(table):
-        yield f"That does not count the empty cells of which {joined(parts)}."
+    if table["not_applicable"]:
+        yield f"That does not count {counted(table['not_applicable'], 'empty cell')} explained below."
     grades = Counter(column["grade"] for column in columns)
     phrases = {
         "well": "well",
         "somewhat": "somewhat better than by a mean",
-        "could be chance": "better than by a mean, but perhaps by chance",
+        "could be chance": "better by what could be chance",
         "no better": "no better than by a mean",
     }
     if found := [(grades[grade], says) for grade, says in phrases.items() if grades[grade]]:
