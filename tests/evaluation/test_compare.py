@@ -77,7 +77,7 @@ def test_a_failure_is_reported_without_its_message(comparison):
 def test_an_imputer_that_rescales_fails_and_is_not_scored():
     result = reknit.compare(TABLE, [make_pipeline(StandardScaler(), KNNImputer())], repeats=1)
     assert result.ranking.empty
-    assert "changed observed values" in result.failures.message[0]
+    assert "changed recorded values" in result.failures.message[0]
 
 
 def test_all_methods_get_the_same_cells_and_scores_are_right():

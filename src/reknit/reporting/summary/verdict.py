@@ -63,8 +63,8 @@ def _lead(summary: TableSummary) -> Iterator[str]:
         if n_lacking
         else "No value is missing."
     )
-    if table["not_applicable"]:
-        yield f"That does not count {counted(table['not_applicable'], 'empty cell')} explained below."
+    if n_aside := table["not_applicable"]:
+        yield f"That leaves out {counted(n_aside, 'empty cell')}, as explained below."
     grades = Counter(column["grade"] for column in columns)
     phrases = {
         "well": "well",
