@@ -72,14 +72,14 @@ def analyse(
     needed = m or FEWEST_IMPUTATIONS
     while True:
         tables = imputer.sample(frame, needed)
-        regression = Regression(read_stack(tables, schema), asked, None)
+        regression = Regression(read_stack(tables), asked, None)
         pooled = regression.pooled(level)
         needed = m or math.ceil(pooled.table["m_needed"].max() / 10) * 10
         if needed <= len(tables):
             break
 
     variables, notes = regression.variables, list(pooled.notes)
-    imputed = pd.isna(variables.encode(frame)) & ~pd.isna(variables.codes[0])
+    imputed = (variables.encode(frame) != variables.codes[0]) & ~pd.isna(variables.codes[0])
     if not imputed.any() and SAME_ESTIMATES in notes:
         notes[notes.index(SAME_ESTIMATES)] = "The formula's columns had no gaps to impute."
     try:
@@ -105,8 +105,6 @@ def _for_formula(schema: Schema, formula: str, frame: pd.DataFrame) -> Schema:
     """The schema with this analysis, and with the design that the formula implies."""
     parsed, found = parse(formula, frame.columns), find_structure(frame, schema)
     schema = schema.changed(analysis=list(dict.fromkeys([formula, *schema.analysis])))
-    if found.cluster in parsed.columns:  # each cluster has an effect of its own
-        return schema.changed(cluster=False)
     for group, _ in parsed.random:
         if group not in (found.group, found.time, *parsed.columns) and schema.cluster is None:
             return schema.changed(cluster=group)

@@ -151,7 +151,7 @@ class _Summary:
         parts = []
         for members in self._members(codes, frame):
             members &= whole.weights > 0
-            own, sample = values[members], whole.rows(members)
+            own, sample = values[members], self._design.part(whole, members)
             n, (mean, variance) = (~np.isnan(own)).sum(0), sample.means(own)
             spread = np.full((4, len(n)), np.nan)
             for place in np.flatnonzero(self._is_number & (n > 1)):

@@ -43,6 +43,11 @@ class StudyDesign:
         units = _numbered(frame, self.cluster or self.group)
         return Survey.read(frame, self.survey, units) if self.survey else Survey.simple(units)
 
+    def part(self, sample: Survey, rows: Ints | Mask) -> Survey:
+        """Some rows: a domain of a survey, or else a sample of their own."""
+        part = sample.rows(rows)
+        return part if self.survey else Survey.simple(pd.factorize(part.units)[0])
+
     def in_sample(self, frame: pd.DataFrame) -> Mask:
         return self.sample(frame).weights > 0
 

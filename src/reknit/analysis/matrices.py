@@ -97,9 +97,6 @@ def select_rows(
         kept = kept[first_rows(patients[kept])]
     if model.family == "cox":  # intervals of one patient are no further evidence, but events are
         repeated = np.bincount(patients[kept], outcome[kept, -1]).max() > 1
-    sample = sample.rows(kept)
-    if not design.survey:
-        sample = Survey.simple(pd.factorize(sample.units)[0])
     random = [matrix(effects.slopes, effects.intercept) for effects in model.random]
     return Rows(
         outcome[kept],
@@ -107,7 +104,7 @@ def select_rows(
         offset[kept],
         np.unique(matrix(model.strata, True)[kept], axis=0, return_inverse=True)[1].ravel(),
         np.hstack([np.empty((len(codes), 0)), *random])[kept],
-        sample,
+        design.part(sample, kept),
         bool(design.survey or design.cluster or repeated) and not model.random,
         bool(design.survey),
         once,

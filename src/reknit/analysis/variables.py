@@ -16,7 +16,6 @@ from reknit.table.formulas import Term
 from reknit.table.formulas.factors import Factors
 from reknit.table.formulas.syntax import Spelling
 from reknit.table.kinds import infer_column
-from reknit.table.notes import notes_of
 from reknit.table.plan import Plan
 from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
 
@@ -24,7 +23,6 @@ from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
 def read_column(stack: Stack, name: str) -> Column:
     series, first = _joined(stack, name), stack.tables[0]
     entry = stack.schema.columns.get(name, ColumnSchema())
-    entry = entry.over(notes_of(first).columns.get(name, {}))
     # Judged by one table, since the copies in the others would pass for repeats.
     column = infer_column(name, series[(series.index < len(first)) | ~series.duplicated()], entry)
     labelled = isinstance(series.dtype, pd.CategoricalDtype) or name in value_labels(first)

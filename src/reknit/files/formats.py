@@ -16,6 +16,8 @@ from reknit.files.parquet import ParquetFiles
 from reknit.files.reading import ReadOptions
 from reknit.table.frames import Table, as_frame
 from reknit.table.notes import notes_of
+from reknit.table.schema import Schema
+from reknit.table.stack import Origin, schema_path
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 _PARQUET = (".parquet", ".pq")
@@ -88,6 +90,8 @@ def read(
     file = open_table(Path(path).expanduser(), options)
     table = file if isinstance(file, pd.DataFrame) else next(file.batches([file.n_rows]))
     notes_of(table).name = Path(path).name
+    if Path(path).name and (carried := schema_path(Path(path).expanduser())).is_file():
+        Origin(Schema.load(carried)).attach(table)
     return table
 
 

@@ -28,6 +28,7 @@ from reknit.table.analyses import drawn_analyses
 from reknit.table.frames import Table, as_frame, has_names, is_polars
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
+from reknit.table.stack import Origin, carried_schema
 from reknit.table.usual import refuse_far_table
 from reknit.table.view import View
 
@@ -174,13 +175,17 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self, table: Table, m: int = 20, *, delta: Deltas | None = None, first_row: int = 0
     ) -> Iterator[Table]:
         """`sample`, one table at a time."""
-        imputations = self.imputations(table, first_row)
+        view = self.view(table)
+        imputations = Imputations(table, view, self.fitted_method_, self.rounding, first_row)
         self.method_.check_draws(m)
+        unknown = np.isnan(view.codes) | (view.censored != 0)
+        gaps = pd.DataFrame(unknown, view.frame.index, self.plan_.names)
+        origin = Origin(carried_schema(as_schema(self.schema), self.plan_.structure), gaps)
         with progress.task("Drawing", m) as advance:
             for number in range(m):
                 drawn = imputations.table(number, delta)
                 advance(1)
-                yield drawn
+                yield origin.attach(drawn)
 
     def imputations(self, table: Table, first_row: int = 0) -> Imputations:
         """The source of `sample`, for analyses that ask for one imputation many times."""

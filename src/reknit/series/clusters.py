@@ -35,6 +35,7 @@ class Clusters(Structure):
     past_only: bool = False
     # By cluster of the fit: its means, and the number of patients behind each.
     remembered: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
+    stratum: str | None = None  # the column within whose values a survey numbers its clusters
 
     @classmethod
     def find(cls, table: Profiles, schema: Schema) -> Structure | None:
@@ -46,7 +47,7 @@ class Clusters(Structure):
 
     @staticmethod
     def _restored(state: Mapping[str, Any]) -> dict[str, Any]:
-        keys = "group", "time", "cluster", "past_only", "remembered"
+        keys = "group", "time", "cluster", "past_only", "remembered", "stratum"
         return {key: state[key] for key in keys if key in state}
 
     def state(self) -> dict[str, Any]:
@@ -55,7 +56,16 @@ class Clusters(Structure):
             "cluster": self.cluster,
             "past_only": self.past_only,
             "remembered": self.remembered,
+            "stratum": self.stratum,
         }
+
+    @property
+    def batch_key(self) -> str | None:
+        return self.stratum or super().batch_key
+
+    @property
+    def _key(self) -> list[str]:
+        return [name for name in (self.stratum, self.cluster) if name]
 
     def implied_entries(self, table: Profiles, entries: Entries) -> Entries:
         keys = filter(None, (self.group, self.cluster))
@@ -132,13 +142,13 @@ class Clusters(Structure):
             codes[:, first + place] = np.where(count > 0, total / np.maximum(count, 1), np.nan)
 
     def _keys(self, table: Profiles, clusters: Ints) -> list[str]:
-        cells = table.frame[self.cluster].iloc[first_rows(clusters)]
-        return [spelling.exact_key(cell) for cell in cells]
+        rows = table.frame[self._key].iloc[first_rows(clusters)].to_numpy(object)
+        return [" ".join(map(spelling.exact_key, cells)) for cells in rows]
 
     def clusters(self, table: Profiles) -> Ints | None:
         if not self.cluster:
             return None
-        clusters = number_patients(table, [self.cluster])
+        clusters = number_patients(table, self._key)
         if not self.group:
             return clusters
         # A patient belongs to the first cluster that their rows name.

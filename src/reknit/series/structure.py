@@ -58,11 +58,25 @@ class PatientsOverTime(GroupedRows):
 
     @classmethod
     def find(cls, table: Profiles, schema: Schema) -> Structure | None:
+        survey = schema.survey
+        if survey.psu and schema.cluster is None and survey.psu not in (schema.group, schema.time):
+            schema = schema.changed(cluster=survey.psu)
         group, clock, cluster, notes = find_design(table, schema)
+        stratum = survey.strata if cluster and cluster == survey.psu else None
         if clock:
-            return cls(group, clock.name, cluster, notes, bool(schema.past_only), clock=clock)
+            return cls(
+                group,
+                clock.name,
+                cluster,
+                notes,
+                bool(schema.past_only),
+                stratum=stratum,
+                clock=clock,
+            )
         if group or cluster:
-            return (GroupedRows if group else Clusters)(group, None, cluster, notes)
+            return (GroupedRows if group else Clusters)(
+                group, None, cluster, notes, stratum=stratum
+            )
         return IndependentRows(notes=notes)
 
     @classmethod

@@ -1,5 +1,5 @@
 # Writes R's results (*_by_r.csv) for the stacks beside this script, and any stack that is absent.
-# Run it here, with reknit on the PATH.
+# Run it here, with reknit on the PATH. mice needs mitml for D1.
 suppressMessages({library(mice); library(survival); library(survey); library(lme4)})
 Sys.unsetenv("LD_LIBRARY_PATH")  # R's own can make Python load another build's library
 
@@ -11,7 +11,7 @@ impute <- function(table, gappy, name, ...) {
     stopifnot(system2("reknit", c("impute", files[1], "-o", files[2], "--imputations", 5, ...)) == 0)
     file.copy(files[2], name)
   }
-  as.mids(read.csv(name, stringsAsFactors = TRUE, na.strings = ""))
+  as.mids(read.csv(name, stringsAsFactors = TRUE, na.strings = c("", "NA")))
 }
 
 set.seed(1)
@@ -58,7 +58,7 @@ write.csv(do.call(rbind, pooled), "pooled_by_r.csv", row.names = FALSE)
 # Joint tests
 joint <- function(full, null, term, fit) {
   fits <- lapply(c(full, null), function(text) {
-    as.mira(lapply(complete(imputed, "all"), function(table) fit(as.formula(text), data = table)))
+    as.mira(lapply(complete(imputed, "all"), function(table) fit(as.formula(text), table)))
   })
   found <- D1(fits[[1]], fits[[2]])$result
   data.frame(formula = full, term, statistic = found[1], df1 = found[2], df2 = found[3],
@@ -67,7 +67,7 @@ joint <- function(full, null, term, fit) {
 write.csv(rbind(
   joint("sbp ~ age + ward", "sbp ~ age", "ward", lm),
   joint("sbp ~ age * ward", "sbp ~ age + ward", "age:ward", lm),
-  joint("smoker ~ sbp + ward", "smoker ~ sbp", "ward", function(...) glm(..., family = binomial))
+  joint("smoker ~ sbp + ward", "smoker ~ sbp", "ward", function(f, t) glm(f, binomial, t))
 ), "tests_by_r.csv", row.names = FALSE)
 
 # Further models. Each gives its estimates and their covariance, for Rubin's rules.
@@ -118,13 +118,13 @@ write.csv(rbind(
     function(fit) c(t(coef(fit)))),
   rubin("survey", TRUE, "sbp ~ age + ward", function(t) svyglm(sbp ~ age + ward, sampled(t))),
   rubin("survey", TRUE, "smoker ~ age", function(t)
-    svyglm(smoker ~ age, sampled(t), quasibinomial, control = list(epsilon = 1e-13))),
+    svyglm(smoker ~ age, sampled(t), family = quasibinomial, control = list(epsilon = 1e-13))),
   rubin("survey", TRUE, "poisson(months) ~ age", function(t)
-    svyglm(months ~ age, sampled(t), quasipoisson, control = list(epsilon = 1e-13))),
+    svyglm(months ~ age, sampled(t), family = quasipoisson, control = list(epsilon = 1e-13))),
   rubin("survey", TRUE, "Surv(months, died) ~ age + smoker", function(t)
     svycoxph(Surv(months, died) ~ age + smoker, sampled(t))),
   rubin("survey", TRUE, "grade ~ age", function(t)
-    svyolr(factor(grade) ~ age, sampled(t), control = tight)),
+    svyolr(factor(grade) ~ age, sampled(t), control = c(tight, list(ndeps = rep(1e-5, 4))))),
   rubin("visits", FALSE, "score ~ arm * week + (1 | patient)", function(t)
     lmer(score ~ arm * week + (1 | patient), t), fixef),
   rubin("visits", FALSE, "score ~ arm * week + (week | patient)", slopes, fixef),
