@@ -104,7 +104,7 @@ def _by_reason(gaps: Gaps, plan: "Plan") -> list[str]:
 
 
 def _remedy(reason: str, names: list[str]) -> str:
-    if reason.startswith("only ever recorded"):
+    if reason.startswith(("never recorded", "only one value", "it was recorded for few")):
         more = " and so on" if len(names) > 1 else ""
         return f" To fill them, pass --fill-anyway {quote(names[0])}{more}."
     remedies = {
@@ -146,16 +146,16 @@ def say_recorded(counts: "Counts", described: "pd.DataFrame", in_sample: bool) -
 
 
 def _say_suspects(described: "pd.DataFrame", in_sample: bool) -> None:
-    from reknit.table.spelling import number_text
+    from reknit.table.spelling import exact_key
 
     lines = [
         f"{name}: "
-        + ", ".join(f"{number_text(code)} ({counted(n, 'row')})" for code, n in found.items())
+        + ", ".join(f"{exact_key(code)} ({counted(n, 'row')})" for code, n in found.items())
         for name, found in described["suspects"].items()
         if found
     ]
     _say_list(
-        f"Likely missing-value codes{' in the sample' if in_sample else ''}, taken as measured. "
+        f"Likely missing-value codes{' in the sample' if in_sample else ''}. "
         "If they are codes, list them under `missing` in a schema:",
         lines,
         "`reknit inspect --write-schema` lists all.",
