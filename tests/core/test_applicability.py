@@ -42,7 +42,7 @@ def test_they_stay_empty_until_asked_for():
     for filled in (imputer.transform(table), *imputer.sample(table, 2)):
         assert filled["packs"].isna().equals(filled["smoker"] == "no")
     left = imputer.cells(table).query("status == 'not_applicable'")
-    assert set(left.reason) == {'only ever recorded where smoker != "no"'}
+    assert set(left.reason) == {'never recorded where smoker == "no"'}
     assert Imputer(fill_anyway=["packs"]).fit_transform(table)["packs"].notna().all()
 
 

@@ -21,8 +21,9 @@ def test_empty_and_constant_columns_harm_nothing(imputer):
     assert filled[TABLE.columns].equals(imputer.transform(TABLE))
     assert filled["nothing"].isna().all()
     assert set(cells[cells.column == "nothing"].reason) == {"an empty column"}
-    assert set(filled["site"]) == {"A"}
-    assert set(filled["dose"]) == {2.5}
+    assert filled[["site", "dose"]].equals(table[["site", "dose"]])
+    filled = Imputer("mean", fill_anyway=["site", "dose"]).fit_transform(table)
+    assert (set(filled["site"]), set(filled["dose"])) == ({"A"}, {2.5})
 
 
 def test_a_new_label_is_kept_and_counts_as_unknown(imputer):

@@ -59,7 +59,7 @@ def test_a_rule_found_in_the_data_gives_no_date():
     )
     table.loc[:79, "crp"] = np.nan
     report = reknit.report(table, reknit.Imputer("mean").fit(table))
-    assert "seen is after a day in 2020" in report.summary["verdict"]["left_empty"][0]["reason"]
+    assert "seen is before a day in 2020" in report.summary["verdict"]["left_empty"][0]["reason"]
     assert not re.search(r"\d{4}-\d\d", report.json())
 
 
@@ -75,7 +75,7 @@ def test_a_rule_found_in_the_data_gives_no_rare_label():
     table.loc[0, ["sbp", "ward"]] = np.nan, "leprosy unit"
     visits = pd.concat([table] * 30, ignore_index=True)[["patient_id", "sbp", "ward"]]
     imputer = reknit.Imputer("mean", schema={"group": False}).fit(visits)
-    assert "leprosy" in imputer.plan_.applies_if["sbp"]
+    assert "leprosy" not in str(imputer.plan_.applies_if)
     assert "leprosy" not in reknit.report(visits, imputer).json()
 
 
@@ -85,7 +85,7 @@ def test_a_rare_label_does_not_hide_behind_a_common_one_in_a_rule():
     table.loc[table.ward.isin(["leprosy unit", "east"]), "sbp"] = np.nan
     visits = pd.concat([table] * 30, ignore_index=True)[["patient_id", "sbp", "ward"]]
     imputer = reknit.Imputer("mean", schema={"group": False}).fit(visits)
-    assert "leprosy" in imputer.plan_.applies_if["sbp"]
+    assert "leprosy" not in str(imputer.plan_.applies_if)
     assert "leprosy" not in reknit.report(visits, imputer).json()
 
 
@@ -93,7 +93,7 @@ def test_a_rule_about_many_patients_is_given_in_words():
     table = clinic(200).rename(columns={"ward": "ward != bay"})[["sbp", "ward != bay"]]
     table.loc[table["ward != bay"] == "east", "sbp"] = np.nan
     verdict = reknit.report(table).summary["verdict"]
-    assert verdict["left_empty"][0]["reason"].endswith('where ward != bay is not "east"')
+    assert verdict["left_empty"][0]["reason"].endswith('where ward != bay is "east"')
     assert "--fill-anyway" in verdict["cautions"][0]
 
 

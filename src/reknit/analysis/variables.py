@@ -9,7 +9,7 @@ import pandas as pd
 
 from reknit.analysis.stacks import Stack
 from reknit.arrays import Floats, Mask
-from reknit.errors import ReknitError
+from reknit.errors import ReknitError, listing
 from reknit.files import value_labels
 from reknit.table.column import Column
 from reknit.table.formulas import Term
@@ -18,6 +18,7 @@ from reknit.table.formulas.syntax import Spelling
 from reknit.table.kinds import infer_column
 from reknit.table.plan import Plan
 from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema
+from reknit.table.spelling import exact_key
 
 
 def read_column(stack: Stack, name: str) -> Column:
@@ -67,6 +68,12 @@ class Variables:
 
 def _encode(column: Column, series: "pd.Series[float]") -> Floats:
     codes = column.encode(series)
+    if found := [exact_key(code) for code, _ in column.placeholders]:
+        raise ReknitError(
+            f"Column {column.name!r} holds {listing(found)}, which can only be a code. Say what it "
+            "means in a schema, under `missing` or `not_applicable`, and impute again. If it is a "
+            "real value, give the column a `min` or `max` that allows it."
+        )
     if np.isinf(codes).any() and column.kind not in PASSED_KINDS:
         raise ReknitError(
             f"Column {column.name!r} has cells that are not among its numbers or levels. Correct "

@@ -110,4 +110,5 @@ def _show_columns(plan: "Plan", gaps: summary.Gaps) -> None:
 def _why(column: "Column", plan: "Plan") -> str:
     role = f"; role: {column.role}" if column.role != "fill" else ""
     formula = f"; equals {plan.equals[column.name]}" if column.name in plan.equals else ""
-    return column.reason + role + formula
+    formula += " in every recorded row" * (column.name in plan.relations)
+    return column.reason + role + formula + f"; {column.left}" * bool(column.left)

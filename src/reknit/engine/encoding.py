@@ -27,23 +27,27 @@ def fit_bins(
         pooled = [repeats.columns[:, repeats.measures == m] for m in np.unique(repeats.measures)]
         pools = [own for own in pools if own[0] not in repeats.columns]
         pools += [own[own >= 0].tolist() for own in pooled if (own >= 0).any()]
-    fitted = [_bins_of(columns[pool[0]], _once_each(codes[:, pool], patients)) for pool in pools]
+    fitted = [_bins_of(columns[pool[0]], *_once_each(codes[:, pool], patients)) for pool in pools]
     bins = {position: own for pool, own in zip(pools, fitted, strict=True) for position in pool}
     return [bins[position] for position in range(len(columns))]
 
 
-def _once_each(codes: Floats, patients: Ints | None) -> Floats:
+def _once_each(codes: Floats, patients: Ints | None) -> tuple[Floats, Ints]:
     """A birth date copied over ten visits must not pass for a common value, and be kept exactly."""
     if patients is None or codes.shape[1] > 1 or not is_per_patient(codes[:, 0], patients):
-        return codes.ravel()
-    return patient_values(codes[:, 0], patients)[first_rows(patients)]
+        whose = np.arange(len(codes)) if patients is None else patients
+        return codes.ravel(), whose.repeat(codes.shape[1])
+    firsts = first_rows(patients)
+    return patient_values(codes[:, 0], patients)[firsts], patients[firsts]
 
 
-def _bins_of(column: Column, codes: Floats) -> Bins:
-    known = codes[~np.isnan(codes)]
+def _bins_of(column: Column, codes: Floats, patients: Ints) -> Bins:
+    known, whose = codes[~np.isnan(codes)], patients[~np.isnan(codes)]
     if column.allowed is not None and (column.is_label or np.isin(known, column.allowed).all()):
         return level_bins(known, column.allowed)
-    return number_bins(known if len(known) else np.array([np.mean(column.seen)]), column.step)
+    if not len(known):
+        return number_bins(np.array([np.mean(column.seen)]), column.step)
+    return number_bins(known, column.step, whose, column.kind == "date")
 
 
 class Grid(NamedTuple):

@@ -44,17 +44,22 @@ def schema_text(schema: Schema, plan: Plan, described: pd.DataFrame) -> str:
     columns = tomlkit.table(is_super_table=True)
     for column, suspects in zip(plan.columns, described["suspects"], strict=True):
         decided: dict[str, Any] = {"kind": column.kind} if column.kind in KINDS else {}
-        if column.kind == "ordinal" and column.is_label:
+        if column.kind == "ordinal" and column.is_label and not column.by_mode:
             decided["levels"] = list(map(as_level, column.levels))
         section = tomlkit.table()
         section.comment(_one_line(column.reason))
         section.update(decided | entries.get(column.name, {}))
         if suspects:
-            codes = ", ".join(map(number_text, suspects))
+            codes = ", ".join(f'"{c}"' if isinstance(c, str) else number_text(c) for c in suspects)
             section.add(tomlkit.comment(f"missing = [{codes}]  # these look like codes for a gap"))
         if column.name in plan.inferred:
-            condition = _one_line(plan.applies_if[column.name])
-            section.add(tomlkit.comment(f"fill_anyway = true  # only recorded where {condition}"))
+            condition = _one_line(plan.never_recorded(column.name))
+            section.add(tomlkit.comment(f"fill_anyway = true  # never recorded where {condition}"))
+        elif column.left:
+            section.add(tomlkit.comment(f"fill_anyway = true  # {column.left}"))
+        if column.name in plan.relations:
+            formula = _one_line(plan.equals[column.name])
+            section.add(tomlkit.comment(f'equals = ""  # if it need not equal {formula}'))
         columns[column.name] = section
     return _PREFACE + tomlkit.dumps(declared | {"columns": columns})
 

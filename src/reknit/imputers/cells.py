@@ -29,19 +29,18 @@ def reason(plan: Plan, column: Column, fate: int) -> str:
     if fate == Fate.FILLED:
         return f"computed as {formula}" if formula else ""
     if fate == Fate.SKIPPED:
-        inferred = column.name in plan.inferred
-        return (
-            f"only ever recorded where {condition}" if inferred else f"applies only if {condition}"
-        )
+        if column.name in plan.inferred:
+            return f"never recorded where {plan.never_recorded(column.name)}"
+        return f"applies only if {condition}"
     if fate >= Fate.IMPOSSIBLE:
         return plan.structure.impossibilities[fate - Fate.IMPOSSIBLE].reason
     if fate == Fate.NOT_MODELLED:
         kinds = {"identifier": "an identifier", "text": "free text", "empty": "an empty column"}
-        return kinds.get(column.kind, f"its role is {column.role}")
+        return kinds.get(column.kind, column.left or f"its role is {column.role}")
     return {
         Fate.DECLINED: "its code means that it does not apply",
         Fate.UNCOMPUTED: f"{formula} has no value" if formula else "the method gave no value",
-        Fate.CONFLICT: "no value obeys the rules, given the observed cells",
+        Fate.CONFLICT: "no value obeys the rules, given the recorded cells",
     }[Fate(fate)]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 def upgrade(state: dict[str, Any]) -> None:
     _add_what_grades_need(state)
+    _add_how_cells_are_read(state)
 
 
 def _add_what_grades_need(state: dict[str, Any]) -> None:
@@ -15,3 +16,12 @@ def _add_what_grades_need(state: dict[str, Any]) -> None:
     for assessment in state["assessments"].values():
         assessment.setdefault("p_value", math.nan)
         assessment.setdefault("parts", [])
+
+
+def _add_how_cells_are_read(state: dict[str, Any]) -> None:
+    """Version 1 found no codes, units, pairs, events or relations, and withheld no label."""
+    plain = {"left": "", "by_mode": False, "pair": None, "date_format": ""}
+    for column in state["plan"]["columns"]:
+        for key in (*plain, "placeholders", "units", "limits", "withheld"):
+            column.setdefault(key, plain.get(key, []))
+    state["plan"].setdefault("relations", [])

@@ -10,6 +10,7 @@ import pandas as pd
 from reknit.engine.training import History
 from reknit.imputers.migrations import upgrade
 from reknit.table.column import Column, Usual
+from reknit.table.discretion import discreet_suspects
 from reknit.table.plan import Plan
 from reknit.table.schema import Schema, as_schema
 from reknit.table.structures import structures
@@ -30,6 +31,14 @@ _COLUMN = {
     "per_patient": "per_patient",
     "usual": "usual",
     "per_cluster": "per_cluster",
+    "left": "left",
+    "by_mode": "by_mode",
+    "placeholders": "placeholders",
+    "units": "units",
+    "limits": "limits",
+    "pair": "pair",
+    "date_format": "date_format",
+    "withheld": "withheld",
 }
 
 
@@ -49,7 +58,8 @@ class SavedImputer(NamedTuple):
 
 
 def to_state(saved: SavedImputer) -> dict[str, Any]:
-    suspects = [list(counts.items()) for counts in saved.columns["suspects"]]
+    plan = saved.plan.discreet(saved.schema)
+    suspects = list(map(discreet_suspects, plan.columns, saved.columns["suspects"]))
     return {
         "method": saved.method,
         "fitted": saved.fitted,
@@ -58,7 +68,7 @@ def to_state(saved: SavedImputer) -> dict[str, Any]:
         "seed": saved.seed,
         "named": saved.named,
         "n_rows": saved.n_rows,
-        "plan": _plan_state(saved.plan),
+        "plan": _plan_state(plan),
         "columns": saved.columns.to_dict("list") | {"suspects": suspects},
         "broken_rules": saved.broken_rules,
         "assessments": saved.assessments,
@@ -96,6 +106,7 @@ def _plan_state(plan: Plan) -> dict[str, Any]:
         "equals": plan.equals,
         "applies_if": plan.applies_if,
         "inferred": plan.inferred,
+        "relations": plan.relations,
         **plan.structure.state(),
     }
 
@@ -107,6 +118,8 @@ def _plan(state: dict[str, Any]) -> Plan:
             for key, value in entries.items()
         }
         fields["usual"] = fields["usual"] and Usual(*fields["usual"])
+        for name in ("placeholders", "limits"):
+            fields[name] = tuple(map(tuple, fields[name]))
         return Column(**fields)
 
     return Plan(
@@ -116,4 +129,5 @@ def _plan(state: dict[str, Any]) -> Plan:
         state["equals"],
         state["applies_if"],
         tuple(state["inferred"]),
+        tuple(state["relations"]),
     )

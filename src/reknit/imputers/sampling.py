@@ -16,7 +16,7 @@ from reknit.table.frames import Table
 from reknit.table.noise import cell_uniforms
 from reknit.table.patients import first_rows
 from reknit.table.plan import Plan
-from reknit.table.repair import violation
+from reknit.table.repair import enforce, violation
 from reknit.table.view import View
 
 REDRAWS = 8
@@ -41,7 +41,10 @@ class Shifts:
                 )
             position = plan.names.index(str(name))
             column = plan.columns[position]
-            if not (column.modelled and plan.fillable[position]) or position in plan.rules.equals:
+            # A shift of a total that the data showed is passed on to its parts.
+            passed_on = position in plan.rules.relations and not column.is_label
+            computed = position in plan.rules.equals and not passed_on
+            if computed or column.pair or not (column.modelled and plan.fillable[position]):
                 raise ReknitError(
                     f"Cannot shift {name!r}: its values are not drawn. Shift another."
                 )
@@ -80,7 +83,7 @@ class Imputations:
         rules, wanted = view.plan.rules, view.open.copy()
         for position in rules.gates:
             wanted[:, position] &= ~rules.closed(position, view.codes, decided_only=True)
-        wanted[:, list(rules.equals.keys() - set(rules.differences))] = False
+        wanted[:, list(rules.equals.keys() - {*rules.differences, *rules.relations})] = False
         self._wanted = view.to_method(wanted) & np.isnan(view.method_codes)
 
     def table(self, number: int, delta: Deltas | None = None, remember: bool = False) -> Table:
@@ -98,7 +101,7 @@ class Imputations:
         if method is None:
             return candidates(view, view.to_table(given), rounding)
         seen, key = plan.method_columns, [method.task.seed, number]
-        stage = plan.rules.depths()[seen.origins]
+        stage = np.pad(plan.rules.depths(), (0, len(plan.pairs)))[seen.origins]
         log_odds = {
             place: shifts.log_odds[origin]
             for place, origin in enumerate(seen.origins)
@@ -151,10 +154,16 @@ class Imputations:
                 chance = cell_uniforms([*key, REDRAWS + 2], places, len(stage))
                 beyond, chance = (view.spread(view.share(each)) for each in (drawn, chance))
                 place_beyond(view, codes, beyond, chance, rounding)
-            broken = violation(plan.rules, codes, changing, rounding) > 0
+            broken = violation(plan.rules, codes, changing, rounding, by_chance=True) > 0
             if not (plan.structure.redraws and broken.any()):
                 break
             cells = wanted & view.to_method(changing & broken[:, None])
+        for position in plan.rules.relations & shifts.added.keys():
+            own, inputs = Shifts({position: shifts.added[position]}), view.open.copy()
+            codes = enforce(plan.rules, codes, view.open, rounding).codes
+            shifted = _shifted(view, codes.copy(), own, key, self._first_row, rounding)
+            inputs[:, position] = False
+            codes = enforce(plan.rules, candidates(view, shifted, rounding), inputs, rounding).codes
         return codes
 
 

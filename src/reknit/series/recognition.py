@@ -21,6 +21,7 @@ FEWEST_CLUSTERS = 10  # fewer are better served as plain labels
 MOST_SCATTERED_ROWS = 20_000  # a larger table may be filled in batches, which part such clusters
 LOOKED_AT = 30  # columns whose names give no hint
 MOST_KEYS = 8
+MOST_UNTIMED_ROWS = 12
 
 _FILLERS = {"id", "no", "nr", "num", "number", "code", "name", "key", "n", "study"}
 # These name a patient's key in some tables, and a measurement in others.
@@ -79,7 +80,16 @@ def _patients_and_time(
             if hint == 2 and not notes:
                 notes = (f"If {clock.name!r} is the time of a patient's rows, name it as `time`.",)
     people = [key for key, hint in keys if hint == 2 and (schema.group or names_a_person(key))]
+    # Under any heading, and with no time: names whose few rows each are much alike.
+    for key in (key for key, hint in keys if not people and _is_worded(table[key])):
+        patients, rows = number_patients(table, [key]), np.arange(len(table.frame), dtype=float)
+        small = np.median(np.bincount(patients)) <= MOST_UNTIMED_ROWS
+        people += [key] * bool(small and _behaves_as_patient(table, key, 0, key, patients, rows))
     return (people[0], None, notes) if people else (None, None, ())
+
+
+def _is_worded(profile: Profile) -> bool:
+    return bool(np.isnan(profile.numbers).all())
 
 
 def _is_free(name: str, schema: Schema) -> bool:
@@ -214,7 +224,7 @@ def _behaves_as_patient(
     recorded = np.isfinite(times)
     by_chance = _clashes(patients[recorded], np.random.default_rng(0).permutation(times[recorded]))
     avoids = by_chance >= 5 + 10 * _clashes(patients[recorded], times[recorded])
-    if avoids and hint:
+    if avoids and (hint or _is_worded(table[key])):
         return True
     as_quantity = pd.Series(table[key].spread(table[key].numbers, np.nan)).rank()
     shares = []

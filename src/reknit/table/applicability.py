@@ -13,9 +13,11 @@ import numpy as np
 from scipy import sparse, stats
 
 from reknit.arrays import Floats, Mask
+from reknit.table.attendance import concerns_death, names_attendance, was_measured_before
 from reknit.table.column import Column
 from reknit.table.expressions import quote_name
 from reknit.table.insertion import as_text
+from reknit.table.rules import depends
 
 FEWEST_ROWS = 15
 SMALLEST_SHARE = 0.01
@@ -36,6 +38,17 @@ class Group(NamedTuple):
     def members(self, codes: Floats) -> Mask:
         return np.isin(codes[:, self.gate], self.excluded)
 
+    def is_absence(self, columns: Sequence[Column], codes: Floats, target: int) -> bool:
+        """Whether these are just the patients who were not measured."""
+        if (gate := columns[self.gate]).kind == "date":
+            return False
+        labels = gate.decode(self.excluded) if gate.is_label else ()
+        if names_attendance(gate.name, labels, columns[target].name):
+            return True
+        return not concerns_death(gate, labels) and was_measured_before(
+            columns, codes, target, self.members(codes)
+        )
+
     def is_proxy(self, earlier: "Group", codes: Floats, rows: Mask) -> bool:
         """Whether this group only picks out, among `rows`, those that left the earlier gate empty.
 
@@ -51,8 +64,10 @@ def infer_conditions(
     targets: Sequence[int],
     needs: dict[int, set[int]],
     first_rows: Mask,
-) -> dict[str, str]:
-    """An `applies_if` for each target that has such groups.
+    time: str | None = None,
+) -> tuple[dict[str, str], set[int]]:
+    """An `applies_if` for each target that has such groups, and the gates that were passed over
+    because they only say who was measured.
 
     `needs` holds the columns that declared rules read. In a column with one value per patient, only
     `first_rows` count towards a group's size.
@@ -60,13 +75,18 @@ def infer_conditions(
     gaps = np.isnan(codes)
     targets = [target for target in targets if gaps[:, target].sum() >= FEWEST_ROWS]
     if not targets:
-        return {}
+        return {}, set()
     codes = codes.copy(order="F")
     grains = {
         position: _coarsen(codes[:, position])
         for position, column in enumerate(columns)
-        if column.modelled and column.kind in ("continuous", "whole")
+        if column.modelled and column.kind in ("continuous", "whole") and not column.pair
     }
+    for position, column in enumerate(columns):
+        if column.kind == "date":  # by the month, so that no condition names a patient's day
+            known = np.isfinite(days := codes[:, position])
+            months = np.floor(days[known]).astype("datetime64[D]").astype("datetime64[M]")
+            days[known] = months.astype("datetime64[D]").astype(float)
     gates = {
         position: values
         for position, column in enumerate(columns)
@@ -75,12 +95,12 @@ def infer_conditions(
         <= (math.inf if column.kind == "date" else MOST_GATE_VALUES)
     }
     if not gates:
-        return {}
+        return {}, set()
     membership = _membership(codes, gates)
     starts = np.cumsum([0, *(len(values) for values in gates.values())])
     needed = math.log(starts[-1] * 2 / FALSE_ALARM)
     fewest = max(FEWEST_ROWS, SMALLEST_SHARE * len(codes))
-    needs, conditions = dict(needs), {}
+    needs, conditions, flags = dict(needs), {}, set()
     for target in targets:
         rows = first_rows | (not columns[target].per_patient) | ~gaps[:, target]
         # A gate is answered where its question applies. A comment on failed measurements is not.
@@ -94,7 +114,7 @@ def infer_conditions(
                 for (gate, values), start, size in zip(
                     gates.items(), starts, unrecorded, strict=False
                 )
-                if size >= fewest and answered[gate] and not _depends(gate, target, needs)
+                if size >= fewest and answered[gate] and not depends(gate, target, needs)
                 for span in [slice(start, start + len(values))]
                 for group in _groups(
                     gate,
@@ -108,6 +128,12 @@ def infer_conditions(
                 if group.surprise > needed
                 and not any(group.is_proxy(earlier, codes, rows) for earlier in groups)
             ]
+            untimed = (group for group in candidates if columns[group.gate].name != time)
+            if absent := [group for group in untimed if group.is_absence(columns, codes, target)]:
+                # These rows were due to be measured, so no other column explains their gaps.
+                flags.add(absent[0].gate)
+                rows &= ~absent[0].members(codes)
+                continue
             if not candidates:
                 break
             groups.append(max(candidates, key=lambda group: group.surprise))
@@ -115,7 +141,7 @@ def infer_conditions(
         if groups:
             needs[target] = needs.get(target, set()) | {group.gate for group in groups}
             conditions[columns[target].name] = " and ".join(group.condition for group in groups)
-    return conditions
+    return conditions, flags
 
 
 def _coarsen(numbers: Floats) -> float:
@@ -140,10 +166,6 @@ def _membership(codes: Floats, gates: dict[int, Floats]) -> sparse.csr_array:
     return sparse.vstack(blocks, format="csr")
 
 
-def _depends(position: int, on: int, needs: dict[int, set[int]]) -> bool:
-    return position == on or any(_depends(read, on, needs) for read in needs.get(position, ()))
-
-
 def _groups(
     gate: int,
     column: Column,
@@ -160,6 +182,7 @@ def _groups(
         rate = recorded.sum() / (sizes[recorded > 0].sum() + 1)
         surprise = -sizes * math.log1p(-rate) * (recorded == 0)
         empty = (surprise > -math.log(FALSE_ALARM)) & (sizes >= fewest)
+        empty &= ~np.isin(values, column.rare)
         if empty.any():
             labels = _literals(column, values[empty])
             rest = f"!= {labels[0]}" if len(labels) == 1 else f"not in [{', '.join(labels)}]"
@@ -172,7 +195,9 @@ def _groups(
     for order, comparison in ends[:1] if column.kind == "date" else ends:
         edge = int(np.argmax(recorded[order] > 0))
         size = sizes[order][:edge].sum()
-        if size < (max(fewest, FINE_SHARE * sizes.sum()) if grain else fewest):
+        if np.isin(values[order][edge - 1], column.rare) or size < (
+            max(fewest, FINE_SHARE * sizes.sum()) if grain else fewest
+        ):
             continue
         near = max(EDGE_ROWS, size // 4)
         inside = slice(edge, edge + int(np.searchsorted(sizes[order][edge:].cumsum(), near)) + 1)
@@ -180,7 +205,10 @@ def _groups(
         n_recorded = recorded[order][inside].sum()
         surprise = -stats.hypergeom.logpmf(0, n_outside + n_inside, n_recorded, n_outside)
         last = _literals(column, values[order][edge - 1 : edge])[0]
-        if grain:
+        if column.kind == "date":
+            month = values[edge - 1 : edge].astype("datetime64[D]").astype("datetime64[M]")
+            comparison, last = ">=", f'"{month[0] + 1}-01"'
+        elif grain:
             border = values[order][edge - 1] + grain * (comparison == ">")
             comparison, last = comparison.replace(">", ">="), f"{border:.12g}"
         condition = f"{name} {comparison} {last}"

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from reknit.arrays import Floats, Ints
+from reknit.table.discretion import blurred, patients_with
+from reknit.table.limits import FEWEST_PATIENTS
 
 MAX_BINS = 96
 SPIKE_SHARE = 0.02
@@ -59,28 +61,27 @@ def level_bins(values: Floats, levels: Floats) -> Bins:
     return Bins(levels, levels, counts / counts.sum())
 
 
-def _rounded_end(distinct: Floats, step: float) -> float:
-    """The least value, rounded up by a small part of its distance to the values nearby."""
-    grain = 10.0 ** math.floor(
-        math.log10((distinct[max(1, len(distinct) // 20)] - distinct[0]) / 4)
-    )
-    return math.ceil(distinct[0] / grain) * grain if grain > step else float(distinct[0])
+def number_bins(
+    values: Floats, step: float, patients: Ints | None = None, dates: bool = False
+) -> Bins:
+    """Bins for recorded numbers that are multiples of `step`, or unrounded where that is 0.
 
-
-def number_bins(values: Floats, step: float) -> Bins:
-    """Bins for observed numbers that are multiples of `step`, or unrounded where that is 0."""
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) <= 2 or len(distinct) <= min(MAX_BINS, len(values) / 4):
+    A saved model holds them, so they repeat no extreme and no date that few patients have.
+    """
+    patients = np.arange(len(values)) if patients is None else patients
+    values = blurred(values, patients, step)
+    distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    common = patients_with(places, patients, len(distinct)) >= FEWEST_PATIENTS
+    few = len(distinct) <= min(MAX_BINS, len(values) / 4) and (common.all() or not dates)
+    if few or len(distinct) <= 2:
         return level_bins(values, distinct)
-    # Rounded ends and interpolated cuts, so that a saved model repeats no patient's exact value.
-    least, most = _rounded_end(distinct, step), -_rounded_end(-distinct[::-1], step)
+    least, most = distinct[0] - dates * step / 4, distinct[-1] + dates * step / 4
     ranks = (counts.cumsum() - counts / 2) / len(values)
     position = ranks + (distinct - distinct[0]) / (distinct[-1] - distinct[0])
     cuts = np.interp(np.linspace(position[0], position[-1], MAX_BINS + 1)[1:-1], position, distinct)
     if step:
         cuts = (np.floor(cuts / step) + 0.5) * step
-    spikes = distinct[counts >= max(5, SPIKE_SHARE * len(values))]
-    least, most = min([least, *spikes]), max([most, *spikes])
+    spikes = distinct[common & (counts >= SPIKE_SHARE * len(values))]
     cuts = np.r_[cuts, spikes - step / 2, spikes + step / 2]
     cuts = np.unique(np.round(cuts / step * 2) * step / 2 if step else cuts)
     cuts = cuts[(cuts > least) & (cuts < most)]

@@ -6,7 +6,7 @@ first seen after fitting: it stays as it is, and tells the model nothing.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,11 +16,16 @@ import pandas as pd
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError
 from reknit.table import spelling
+from reknit.table.limits import MAX_NUMBER
 from reknit.table.profile import Profile
 from reknit.table.schema import CLOCK_KINDS, PASSED_KINDS
 from reknit.table.spelling import Level
 
 UNKNOWN = math.inf
+
+
+def in_units(profile: Profile, units: tuple[str, ...]) -> Profile:
+    return replace(profile, unit=units[-1].strip().casefold()) if units else profile
 
 
 class Usual(NamedTuple):
@@ -52,11 +57,21 @@ class Column:
     per_patient: bool = False  # one value for all of a patient's rows
     usual: Usual | None = None  # for measurements
     per_cluster: bool = False  # and for all of a cluster's
+    left: str = ""  # why no method sees it, although its kind and its role would allow that
+    by_mode: bool = False  # numeric grades whose average would mislead
+    placeholders: tuple[tuple[Level, int], ...] = ()  # codes such as 999, with their counts
+    units: tuple[str, ...] = ()  # what follows a filled number; the last may follow any
+    limits: tuple[tuple[str, float], ...] = ()  # cells such as `<LOD`, with their codes
+    pair: tuple[float, float] | None = None  # in cells such as 120/80, the second number's `seen`
+    date_format: str = ""  # of timestamps that are held as text
+    rare: tuple[int, ...] = ()  # the levels that few patients have
+    withheld: tuple[int, ...] = ()  # those that a model file left out: others stand in for them
 
     @property
     def modelled(self) -> bool:
         """Whether a method sees this column."""
-        return self.role != "ignore" and self.kind not in (*PASSED_KINDS, "constant", "empty")
+        usable = self.kind not in (*PASSED_KINDS, "constant", "empty")
+        return usable and self.role != "ignore" and not self.left
 
     @cached_property
     def level_numbers(self) -> Floats | None:
@@ -69,7 +84,7 @@ class Column:
         """Whether codes are positions in `levels`. Rising numeric grades are their own codes."""
         if self.kind == "ordinal" and self.level_numbers is not None and len(self.levels) > 2:
             padded = any(spelling.is_padded_code(level) for level in self.levels)
-            return padded or bool((np.diff(self.level_numbers) <= 0).any())
+            return padded or self.by_mode or bool((np.diff(self.level_numbers) <= 0).any())
         return bool(self.levels)
 
     @cached_property
@@ -103,25 +118,35 @@ class Column:
             worded = self.is_label and self.level_numbers is None
             gaps = profile.is_gap | (not worded and profile.texts(spelling.is_number_gap))
         codes = np.where(np.isnan(codes) & ~gaps, UNKNOWN, codes)
+        codes[profile.among([code for code, _ in self.placeholders])] = UNKNOWN
         codes[profile.among((*self.missing, *self.not_applicable))] = np.nan
         return np.asarray(profile.spread(codes, np.nan))
 
     def _read(self, profile: Profile) -> Floats:
         """The code of each distinct cell, or NaN."""
         numeric = profile.is_numeric or not (self.is_label or self.kind in CLOCK_KINDS)
-        if self.modelled and numeric and np.isinf(profile.numbers).any():
+        if self.modelled and numeric and (np.abs(profile.numbers) > MAX_NUMBER).any():
             raise ReknitError(
-                f"Column {self.name!r} contains infinity. Replace it with a number or leave the "
-                'cell empty, or give the column role = "ignore" in a schema.'
+                f"Column {self.name!r} contains infinity, or a number beyond {MAX_NUMBER:g}. "
+                'Replace it, leave the cell empty, or give the column role = "ignore" in a schema.'
             )
+        if self.kind == "date":
+            return profile.days
         if self.kind in CLOCK_KINDS:
             return spelling.clock_numbers(self.kind, profile.cells)
+        if self.pair:
+            return np.array([spelling.as_pair(cell) for cell in profile.cells], dtype=float)
         if not self.is_label:
-            return profile.numbers
-        exact = {spelling.exact_key(level): code for code, level in enumerate(self.levels)}
-        loose = {spelling.loose_key(level): code for code, level in enumerate(self.levels)}
-        numbers = () if self.level_numbers is None else self.level_numbers
-        by_number = {number: code for code, number in enumerate(numbers)}
+            numbers = in_units(profile, self.units).numbers
+            for text, limit in self.limits:
+                numbers = np.where(profile.among([text]), limit, numbers)
+            return numbers
+        withheld = set(self.withheld)
+        levels = [(code, level) for code, level in enumerate(self.levels) if code not in withheld]
+        exact = {spelling.exact_key(level): code for code, level in levels}
+        loose = {spelling.loose_key(level): code for code, level in levels}
+        numeric_levels = () if self.level_numbers is None else levels
+        by_number = {spelling.as_number(level): code for code, level in numeric_levels}
         codes = [
             exact.get(spelling.exact_key(c), loose.get(key, by_number.get(spelling.as_number(c))))
             for c, key in zip(profile.cells, profile.keys, strict=True)
@@ -149,9 +174,19 @@ class Column:
         # Dividing by 10 gives the float nearest to a tenth; multiplying by 0.1 does not.
         return (counts / round(1 / self.step) if self.step < 1 else counts * self.step) + 0.0
 
+    def parts(self, codes: Floats) -> tuple[Floats, Floats]:
+        """The two numbers of a pair."""
+        return np.divmod(np.round(codes * spelling.PAIR_SCALE), spelling.PAIR_SCALE)
+
+    def joined(self, first: Floats, second: Floats) -> Floats:
+        scale = spelling.PAIR_SCALE
+        return (np.round(first).clip(1) * scale + np.round(second).clip(1, scale - 1)) / scale
+
     def decode(self, codes: Floats) -> "pd.Index[Any]":
         """Values for finite, valid `codes`."""
         if self.is_label:
             return pd.Index(self.levels, dtype=object)[codes.astype(int)]
+        if self.pair:
+            return pd.Index([f"{a:.0f}/{b:.0f}" for a, b in zip(*self.parts(codes), strict=True)])
         is_clock = self.kind in CLOCK_KINDS
         return spelling.clock_values(self.kind, codes) if is_clock else pd.Index(codes)

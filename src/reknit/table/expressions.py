@@ -23,6 +23,9 @@ from reknit.table.schema import PASSED_KINDS
 
 TOLERANCE = 1e-9
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`((?:[^`]|``)+)`""")
+_OPPOSITES = {" != ": " == ", " not in ": " in ", " > ": " <= ", " < ": " >= ", " and ": " or "}
+_OPPOSITES |= {second: first for first, second in _OPPOSITES.items()} | {"missing(": "not missing("}
+_NEGATABLE = re.compile("|".join([_QUOTED.pattern, *map(re.escape, _OPPOSITES)]))
 _ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -61,6 +64,11 @@ def quote_name(name: str) -> str:
     """A column's name as an expression spells it."""
     plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
     return name if plain else "`" + name.replace("`", "``") + "`"
+
+
+def negated(condition: str) -> str:
+    """The opposite of a condition that reknit wrote, which brackets any `or` beside an `and`."""
+    return _NEGATABLE.sub(lambda token: _OPPOSITES.get(token[0], token[0]), condition)
 
 
 class Expression:
@@ -144,6 +152,8 @@ class Expression:
             return cells
         if column.kind in PASSED_KINDS:
             self._refuse(f"uses {column.name!r}, which is {column.kind}. Declare another kind.")
+        if column.pair:
+            self._refuse(f"uses {column.name!r}, which holds pairs. Split it into two columns.")
         if not column.is_label:
             return cells
         if column.level_numbers is None:

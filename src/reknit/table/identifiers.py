@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from reknit.arrays import Floats
+from reknit.table.limits import FEWEST_PATIENTS
+from reknit.table.spelling import YES_NO
 
 FEW_ANSWERS = 6
 
 _KEY_WORDS = {"id", "ids", "identifier", "uid", "uuid", "guid", "mrn", "ssn", "seqn"}
 _KEY_NAME = re.compile(
     r"(u?subj(ect)?|pat(ient)?|pt|participant|person|client|record|case|study|encounter|visit"
-    r"|chart|hospital|medicalrecord|p)(id|no|nr|num|number|code)"
+    r"|chart|hosp(ital)?|medicalrecord|p)(id|no|nr|num|number|code)"
     r"|(nhs|nhi|accession)(no|nr|num|number)?"
 )
 _CONTACT_WORDS = {
@@ -23,7 +25,6 @@ _CONTACT_WORDS = {
 _PERSON_WORDS = {"patient", "subject", "participant", "person", "client", "pt", "record"}
 _NAME_WORDS = {"name", "first", "last", "full", "given", "family", "middle", "maiden"}
 _KIN_WORDS = {"contact", "mother", "father", "guardian", "kin", "spouse"}
-_YES_NO = {"yes", "no", "y", "n", "true", "false"}
 _NOTE_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks", "narrative", "text"}
 _PLACE_WORDS = {"site", "hospital", "centre", "center", "clinic", "ward", "arm", "group", "visit"}
 _CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|\(?\+?\d{3}\)?[ -]\d{3}[ -]\d{4}|\d{3}-\d\d-\d{4}")
@@ -31,6 +32,11 @@ _CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|\(?\+?\d{3}\)?[ -]\d{3}[ -]\d{4}|\d
 
 def words_of(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+
+
+def parts_of(name: str) -> set[str]:
+    """Its words, where one in `PATIENTNAME` or `zipcode` counts as two too."""
+    return words_of(name) | words_of(re.sub(r"(?i)(name|code)$", r" \1", name))
 
 
 def names_a_key(name: str) -> bool:
@@ -57,27 +63,27 @@ def identifying_numbers(name: str, numbers: Floats, counts: Any) -> str | None:
         return None
     # Among numbers, PT is the prothrombin time.
     is_key = words_of(name) != {"pt"} and _keys_patients(name, len(numbers), counts.sum())
-    if is_key or (words_of(name) & _CONTACT_WORDS and numbers.min() >= 100):
+    if is_key or (parts_of(name) & _CONTACT_WORDS and numbers.min() >= 100):
         return "its name marks an identifier"
-    if len(numbers) >= 50 and counts.max() == 1:
-        # Measurements that fill half of their range would repeat.
-        if np.ptp(numbers) < 2 * len(numbers):
-            return "a different serial number in each row"
-        # Counts of cells reach millions too, but crowd around their middle.
-        flat = np.ptp(np.quantile(numbers, [0.25, 0.75])) > 0.4 * np.ptp(numbers)
-        digits = len(f"{max(numbers.min(), 0):.0f}")
-        if digits >= (7 if flat else 8) and numbers.max() < 10.0**digits:
-            return "a different number of the same length in each row"
+    # Measurements that fill half of their range would repeat.
+    if len(numbers) >= 50 and counts.max() == 1 and np.ptp(numbers) < 2 * len(numbers):
+        return "a different serial number in each row"
+    # Counts of cells reach millions too, but crowd around their middle, or are round.
+    flat = np.ptp(np.quantile(numbers, [0.25, 0.75])) > 0.4 * np.ptp(numbers)
+    digits = len(f"{max(numbers.min(), 0):.0f}")
+    long = digits >= 9 or (len(numbers) >= 50 and digits >= (7 if flat else 8))
+    if long and len(numbers) > 10 and numbers.max() < 10.0**digits and (numbers % 100).mean() > 25:
+        return "long numbers of one length"
     return None
 
 
 def identifying_text(name: str, labels: Counter[str]) -> tuple[str, str] | None:
     """The kind and reason where these cells are identifiers or free text, and None for labels."""
-    n_cells, words = labels.total(), words_of(name)
+    n_cells, words = labels.total(), parts_of(name)
     n_words = sum(len(label.split()) for label in labels) / len(labels)
     if any(_CONTACT.fullmatch(label) for label in labels):
         return "identifier", "contact details"
-    if labels.keys() <= _YES_NO:
+    if labels.keys() <= YES_NO:
         return None
     personal_name = "name" in words and (
         words <= _NAME_WORDS or words & (_PERSON_WORDS | _KIN_WORDS)
@@ -95,6 +101,11 @@ def identifying_text(name: str, labels: Counter[str]) -> tuple[str, str] | None:
         return "text", "its name marks free text"
     if n_single > len(labels) / 2 and (n_words >= 4 or (n_words >= 1.5 and len(labels) > 30)):
         return "text", "phrases, most of which occur once"
-    if len(labels) > 10 and n_single > 0.8 * n_cells:
+    if len(labels) >= FEWEST_PATIENTS and n_single > 0.8 * n_cells:
         return "identifier", "a different value in nearly every row"
+    # Surnames repeat a little. Whatever these are, a filled one would be someone else's.
+    n_rare = sum(count for count in labels.values() if count < FEWEST_PATIENTS)
+    none_common = max(labels.values()) < max(10, 0.05 * n_cells)
+    if len(labels) > 10 and n_rare > 0.75 * n_cells and none_common:
+        return "identifier", "nearly every row's value is shared by few others"
     return None

@@ -46,8 +46,10 @@ def _stored(series: "pd.Series[Any]", arrow: Any, column: Column, values: "pd.In
     if series.dtype == object:
         example = next((cell for cell in series.dropna() if not spelling.is_number_gap(cell)), None)
     is_text = pd.api.types.is_string_dtype(series.dtype) and series.dtype != object
-    if is_text or (isinstance(example, str) and not column.is_label):
-        return np.array(as_text(column, values), dtype=object)
+    if is_text or column.pair or (isinstance(example, str) and not column.is_label):
+        if column.date_format:
+            return pd.DatetimeIndex(values).strftime(column.date_format).to_numpy(object)
+        return np.array(as_text(column, values), dtype=object) + "".join(column.units[:1])
     if column.kind == "date":
         moments = pd.DatetimeIndex(values)
         if type(example) is datetime.date or (arrow is not None and pa.types.is_date(arrow)):

@@ -10,28 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats
+from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError
 from reknit.table import spelling
-from reknit.table.column import Column
+from reknit.table.column import Column, in_units
+from reknit.table.discretion import blurred, rough_range
 from reknit.table.identifiers import identifying_numbers, identifying_text
 from reknit.table.limits import MAX_CELL_CHARACTERS, MAX_LEVELS
 from reknit.table.profile import Nested, Profile
 from reknit.table.schema import CLOCK_KINDS, LEVEL_KINDS, NUMBER_KINDS, PASSED_KINDS, ColumnSchema
 from reknit.table.spelling import Level
+from reknit.table.suspects import as_code, unmistakable_codes
 
 MOST_GRADES = 10
 MOST_DECIMALS = 9
 CLEAR_MAJORITY = 0.8  # of the cells, for a column with stray words to count as numbers or dates
+FEWEST_NUMBERS = 1 / 3  # of the cells, where the others repeat a few words
 
-_SCALES = (
-    ("0", "i", "ii", "iii", "iv", "v", "vi"),
-    ("none", "absent", "minimal", "mild", "moderate", "severe", "very severe"),
-    ("very low", "low", "medium", "high", "very high"),
-    ("never", "rarely", "sometimes", "often", "always"),
-    ("very poor", "poor", "fair", "good", "very good", "excellent"),
-    ("strongly disagree", "disagree", "neutral", "agree", "strongly agree"),
-)
+_WORDED_LIMIT = re.compile(r"\s*[<>\u2264\u2265]\D+")
 
 
 def infer_column(name: str, series: "pd.Series[Any]", entry: ColumnSchema) -> Column:
@@ -47,9 +43,15 @@ def decide(profile: Profile, entry: ColumnSchema) -> Column:
             "limit. Look for an unclosed quote, or remove the column."
         )
     gaps = profile.is_gap | profile.among((*entry.missing, *entry.not_applicable))
-    profile = profile.of_rows(~profile.spread(gaps, True))
+    profile = profile.of_rows(~profile.spread(gaps, True)) if gaps.any() else profile
+    coded = unmistakable_codes(profile, entry)
+    placeholders = tuple(
+        zip(map(as_code, profile.cells[coded]), profile.counts[coded].tolist(), strict=True)
+    )
+    profile = profile.of_rows(~profile.spread(coded, True)) if placeholders else profile
+    units = _units(profile)
     declared = entry.kind and (entry.kind, "declared by the schema or the file")
-    kind, reason = declared or _kind(profile, entry)
+    kind, reason = declared or _kind(in_units(profile, units), entry)
     column = Column(
         name,
         kind,
@@ -60,26 +62,79 @@ def decide(profile: Profile, entry: ColumnSchema) -> Column:
     )
     if kind in (*PASSED_KINDS, "empty"):
         return column
+    column = replace(column, placeholders=placeholders)
     if kind in (*LEVEL_KINDS, "constant"):
         column = replace(column, levels=_levels(column, profile, entry))
         if not column.levels:
             return replace(column, kind="empty", reason="no value is recorded")
-    column = _bounded(column, entry)
+    elif kind in NUMBER_KINDS:
+        column = replace(column, units=units, pair=(1, 999) if _holds_pairs(profile) else None)
+    elif kind == "date":
+        formats = filter(None, profile.commonest(spelling.date_format))
+        column = replace(column, date_format=next(formats, ""))
+    return _measured(_bounded(column, entry), profile, entry)
+
+
+def as_labels(profile: Profile, entry: ColumnSchema, reason: str) -> Column:
+    """A column of numbers that have turned out to be codes."""
+    kept = ~profile.is_gap & ~profile.among((*entry.missing, *entry.not_applicable))
+    kind, why = _label_kind(profile.of_rows(profile.spread(kept, False)))
+    kind, reason = (kind, why) if kind in PASSED_KINDS else ("nominal", reason)
+    return replace(decide(profile, replace(entry, kind=kind)), reason=reason)
+
+
+def _measured(column: Column, profile: Profile, entry: ColumnSchema) -> Column:
+    """The column with its resolution and its range."""
     codes = column.codes(profile)
     codes = codes[np.isfinite(codes)]
-    if len(codes) < profile.counts.sum() / 2 and entry.role != "ignore":
+    fewest = profile.counts.sum() * (1 / 2 if column.levels else FEWEST_NUMBERS)
+    if len(codes) < fewest and entry.role != "ignore" and (entry.kind or entry.levels):
         raise ReknitError(
-            f"Column {name!r} is declared {kind}, but most of its cells are not"
+            f"Column {column.name!r} is declared {column.kind}, but most of its cells are not"
             f"{' among its levels' if column.levels else ''}. Correct the schema's entry."
         )
     codes = codes[~column.outside(codes)]
     if not len(codes) and not entry.equals:
         return replace(column, kind="empty", levels=(), reason="no usable value is recorded")
-    if not column.is_label:
-        column = replace(column, step=_step(kind, codes, entry, profile.dtype == np.float32))
+    if column.pair:
+        column = replace(column, step=1 / spelling.PAIR_SCALE)
+    elif not column.is_label:
+        column = replace(column, step=_step(column.kind, codes, entry, profile.dtype == np.float32))
     if column.step and column.outside(column.snap(np.zeros(1))).any():
-        raise ReknitError(f"Column {name!r} can hold no value between its min and max. Widen them.")
-    return replace(column, seen=_rough_range(codes))
+        raise ReknitError(
+            f"Column {column.name!r} can hold no value between its min and max. Widen them."
+        )
+    worded = profile.texts(lambda text: _WORDED_LIMIT.fullmatch(text))
+    if column.kind in NUMBER_KINDS and worded.any() and len(codes):
+        # `<LOD` gives no limit, but the least values lie next to it.
+        inner = column.snap(blurred(codes, np.arange(len(codes)), column.step))
+        ends = np.where(profile.sides[worded] < 0, inner.min(), inner.max()).tolist()
+        column = replace(column, limits=tuple(zip(profile.cells[worded], ends, strict=True)))
+    return replace(column, seen=rough_range(codes))
+
+
+def _units(profile: Profile) -> tuple[str, ...]:
+    """The commonest unit, after "" if most numbers stand without one."""
+    spellings = profile.commonest(spelling.unit_of)
+    unit = next(filter(None, spellings), None)
+    return () if unit is None else (unit,) if spellings[0] else ("", unit)
+
+
+def _holds_pairs(profile: Profile) -> bool:
+    paired = profile.texts(spelling.as_pair)
+    return _are_most(profile, paired) and not _recur(profile)
+
+
+def _are_most(profile: Profile, chosen: Mask) -> bool:
+    """Among the cells or among the distinct ones, so that a word in many cells counts once."""
+    present = ~profile.texts(spelling.is_number_gap)
+    share = profile.counts[chosen].sum() / max(profile.counts[present].sum(), 1)
+    by_distinct = chosen.sum() >= CLEAR_MAJORITY * present.sum() and share >= FEWEST_NUMBERS
+    return bool(share >= CLEAR_MAJORITY or by_distinct)
+
+
+def _recur(profile: Profile) -> bool:
+    return len(profile.cells) <= MOST_GRADES and profile.counts.sum() > 3 * len(profile.cells)
 
 
 def _kind(profile: Profile, entry: ColumnSchema) -> tuple[str, str]:
@@ -102,25 +157,28 @@ def _kind(profile: Profile, entry: ColumnSchema) -> tuple[str, str]:
         return _number_kind(name, profile.numbers, counts, entry)
     if any(isinstance(cell, bytes | Nested) for cell in cells[:100]):
         return "text", "nested or binary values"
-    present = ~profile.texts(spelling.is_number_gap)
-    needed = max(CLEAR_MAJORITY * counts[present].sum(), 1)
-    for kind, test in (("date", spelling.is_date), ("time", spelling.is_time)):
-        if counts[[test(cell) for cell in cells]].sum() >= needed:
-            return kind, f"{kind}s"
+    if _are_most(profile, np.isfinite(profile.days)):
+        return "date", "dates"
+    if _are_most(profile, np.array([spelling.is_time(cell) for cell in cells])):
+        return "time", "times"
+    if _holds_pairs(profile):
+        return "continuous", "pairs of numbers"
     parsed = ~np.isnan(profile.numbers)
+    typed = profile.texts(lambda t: spelling.as_number(t) is None and not spelling.is_number_gap(t))
     coded = any(spelling.is_padded_code(c) or isinstance(c, bool | np.bool_) for c in cells)
-    # Among a few grades, a word such as "3+" is a further grade and not a stray note.
-    graded = (
-        len(cells) <= MOST_GRADES and (present & ~parsed).any() and counts.sum() > 3 * len(cells)
-    )
-    if counts[parsed].sum() >= needed and not coded and not graded:
-        distinct, positions = np.unique(profile.numbers[parsed], return_inverse=True)
-        kind, reason = _number_kind(name, distinct, np.bincount(positions, counts[parsed]), entry)
-        if kind in ("constant", *LEVEL_KINDS) and (present & ~parsed).any():
-            return "continuous", "numbers, and a few stray words"
-        censored = any(spelling.as_number(cell) is None for cell in cells[parsed])
-        return ("continuous", "numbers, some beyond a limit") if censored else (kind, reason)
-    return _label_kind(profile)
+    # Among a few grades, "3+" or ">2" is a further grade. So is a word, unless grades abound.
+    numeral = profile.texts(lambda text: any(map(str.isdigit, text)))
+    graded = _recur(profile) and ((typed & numeral).any() or 4 * typed.sum() > parsed.sum())
+    limits_only = profile.sides[parsed].all()
+    if coded or graded or limits_only or not _are_most(profile, parsed):
+        return _label_kind(profile)
+    distinct, positions = np.unique(profile.numbers[parsed], return_inverse=True)
+    kind, reason = _number_kind(name, distinct, np.bincount(positions, counts[parsed]), entry)
+    if profile.sides.any():
+        return "continuous", "numbers, some beyond a limit"
+    if kind in ("constant", *LEVEL_KINDS) and typed.any():
+        return "continuous", "numbers, and a few words"
+    return kind, reason
 
 
 def _number_kind(name: str, numbers: Floats, counts: Any, entry: ColumnSchema) -> tuple[str, str]:
@@ -151,20 +209,15 @@ def _label_kind(profile: Profile) -> tuple[str, str]:
         return "binary", "two labels"
     if _scale(list(labels)):
         return "ordinal", f"{len(labels)} grades of a known scale"
+    if profile.sides.any() and None not in map(spelling.as_measurement, labels):
+        return "ordinal", f"{len(labels)} grades, with an open end"
     return "nominal", f"{len(labels):,} labels"
 
 
 def _scale(keys: list[str]) -> tuple[str, ...] | None:
     return next(
-        (scale for scale in _SCALES if {key.casefold() for key in keys} <= set(scale)), None
+        (scale for scale in spelling.SCALES if {key.casefold() for key in keys} <= set(scale)), None
     )
-
-
-def _natural_order(key: str) -> tuple[Any, ...]:
-    number = spelling.as_number(key)
-    if number is not None:
-        return (0, number, key)
-    return (1, re.sub(r"\d+", lambda digits: digits[0].zfill(12), key.casefold()), key)
 
 
 def _levels(column: Column, profile: Profile, entry: ColumnSchema) -> tuple[Level, ...]:
@@ -188,7 +241,7 @@ def _levels(column: Column, profile: Profile, entry: ColumnSchema) -> tuple[Leve
         numbers = {key: cell for key, cell in loose.items() if spelling.as_number(key) is not None}
         if numbers and all(key in numbers or spelling.is_number_gap(key) for key in loose):
             loose = numbers
-        order = sorted(loose, key=_natural_order)
+        order = sorted(loose, key=spelling.natural_order)
         if isinstance(profile.dtype, pd.CategoricalDtype):
             declared = dict.fromkeys(map(spelling.loose_key, profile.dtype.categories))
             order = [key for key in declared if key in loose]
@@ -237,12 +290,3 @@ def _step(kind: str, codes: Floats, entry: ColumnSchema, single_precision: bool)
         if (np.abs(np.round(sample, decimals) - sample) <= tolerance).all():
             return 10.0**-decimals
     return 0.0
-
-
-def _rough_range(codes: Floats) -> tuple[float, float]:
-    """The observed range, rounded outwards so that it is no patient's own value."""
-    if not len(codes):
-        return 0.0, 0.0
-    least, most = float(codes.min()), float(codes.max())
-    grain = 10.0 ** math.floor(math.log10((most - least or abs(most) or 1) / 20))
-    return math.floor(least / grain) * grain, math.ceil(most / grain) * grain

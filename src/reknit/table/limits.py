@@ -6,3 +6,6 @@ MAX_CELL_CHARACTERS = 100_000
 MAX_EXPRESSION_CHARACTERS = 5_000
 MAX_EXPRESSION_DEPTH = 200
 MAX_IMPUTATIONS = 1_000
+MAX_NUMBER = 1e300
+
+FEWEST_PATIENTS = 5  # behind any label, date or extreme in a model file or a default report

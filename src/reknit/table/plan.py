@@ -13,13 +13,19 @@ from reknit.table import spelling
 from reknit.table.applicability import infer_conditions
 from reknit.table.column import Column
 from reknit.table.deaths import living_conditions, spare_the_living
-from reknit.table.kinds import decide
+from reknit.table.discretion import lend_labels, mark_rare, withhold
+from reknit.table.events import count_patients, spare_blanks
+from reknit.table.expressions import negated
+from reknit.table.kinds import as_labels, decide
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.notes import notes_of
+from reknit.table.order import unordered_codes, with_rare_middle
 from reknit.table.patients import first_rows, is_per_patient
 from reknit.table.profile import Profile, Profiles
+from reknit.table.relations import find_relations
 from reknit.table.rules import Rules
-from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema, no_such_column
-from reknit.table.structure import MethodColumns, Structure
+from reknit.table.schema import NUMBER_KINDS, PASSED_KINDS, ColumnSchema, Schema, no_such_column
+from reknit.table.structure import Entries, MethodColumns, Structure
 from reknit.table.structures import structures
 from reknit.table.suspects import suspect_codes
 from reknit.table.usual import with_usual
@@ -35,53 +41,163 @@ class Plan:
     equals: dict[str, str] = field(default_factory=dict)
     applies_if: dict[str, str] = field(default_factory=dict)
     inferred: tuple[str, ...] = ()  # the columns whose `applies_if` came from the data
+    relations: tuple[str, ...] = ()  # and those whose `equals` did
+    scarce: tuple[str, ...] = ()  # modelled columns that so few patients have that none is saved
 
     @classmethod
-    def infer(cls, frame: pd.DataFrame, schema: Schema) -> "Plan":
-        """Decide everything that `schema` leaves open."""
+    def infer(cls, frame: pd.DataFrame, schema: Schema, averages: bool = False) -> "Plan":
+        """Decide everything that `schema` leaves open. `averages` is `not Imputer.rounding`."""
         table, declared = Profiles(frame), _entries(frame, schema)
         structure = _structure(table, schema)
         entries = structure.implied_entries(table, declared)
-        columns: Sequence[Column] = [decide(table[name], entry) for name, entry in entries.items()]
-        patients = structure.patients(table, columns)
-        columns = [_once_each(c, table[c.name], entries[c.name], patients) for c in columns]
-        codes = _codes(table, columns)
+        # A formula's columns keep the meaning that they have on their own.
+        analysed = str(schema.to_dict().get("analysis", "")).casefold()
+        fixed = {name for name in entries if spelling.is_quoted_in(name, analysed)}
+        columns, codes, patients = _columns(table, structure, entries, fixed, averages)
         columns = spare_the_living(columns, codes, list(entries.values()))
-        structure, columns = structure.settled(table, columns, codes, entries)
+        structure, settled = structure.settled(table, columns, codes, entries)
         plan = cls(
-            with_usual(columns, codes, patients, {*structure.governed, structure.time or ""}),
+            with_usual(settled, codes, patients, {*structure.governed, structure.time or ""}),
             structure,
             (*schema.constraints, *structure.ties),
             {name: entry.equals for name, entry in entries.items() if entry.equals},
             {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
         )
-        governed = structure.governed
-        general = [replace(c, role="ignore") if c.name in governed else c for c in columns]
+        plan = plan._with_relations(codes, entries)
+        plan = plan._with_conditions(codes, entries, patients, fixed)
+        return plan._sparing_events(codes, entries, patients)
+
+    @cached_property
+    def _general(self) -> list[Column]:
+        """The columns, less those whose gaps the structure explains."""
+        governed = self.structure.governed
+        return [replace(c, role="ignore") if c.name in governed else c for c in self.columns]
+
+    def _with_relations(self, codes: Floats, entries: Entries) -> "Plan":
+        members = [
+            position
+            for position, column in enumerate(self._general)
+            if column.modelled and entries[column.name].equals is None
+        ]
+        found = find_relations(self.columns, codes, members, self.rules.needs)
+        return replace(self, equals=self.equals | found, relations=tuple(found))
+
+    def _with_conditions(
+        self, codes: Floats, entries: Entries, patients: Ints, fixed: set[str]
+    ) -> "Plan":
         undeclared = [
             position
             for position, entry in enumerate(entries.values())
-            if plan.fillable[position]
-            and general[position].modelled
+            if self.fillable[position]
+            and self._general[position].modelled
             and not (entry.applies_if or entry.equals or entry.fill_anyway)
         ]
         # A patient's further rows repeat their gaps, and are no new evidence.
-        independent = np.isin(np.arange(len(frame)), first_rows(patients))
-        living = living_conditions(general, codes, undeclared, plan.rules.needs)
-        needs = replace(plan, applies_if=plan.applies_if | living).rules.needs
-        found = infer_conditions(general, codes, undeclared, needs, independent)
+        independent = np.isin(np.arange(len(codes)), first_rows(patients))
+        living = living_conditions(self._general, codes, undeclared, self.rules.needs)
+        needs = replace(self, applies_if=self.applies_if | living).rules.needs
+        found, flags = infer_conditions(
+            self._general, codes, undeclared, needs, independent, self.structure.time
+        )
         found |= {n: f"({c}) and {found[n]}" if n in found else c for n, c in living.items()}
-        return replace(plan, applies_if=plan.applies_if | found, inferred=tuple(found))
+        # Such a flag never varies beside a recorded outcome, so no model can learn its effect.
+        columns = tuple(
+            replace(column, left="it only says who was measured")
+            if position in flags
+            and column.name not in fixed
+            and column.kind == "binary"
+            and not np.isnan(codes[:, position]).any()
+            else column
+            for position, column in enumerate(self.columns)
+        )
+        conditions = self.applies_if | found
+        return replace(self, columns=columns, applies_if=conditions, inferred=tuple(found))
+
+    def _sparing_events(self, codes: Floats, entries: Entries, patients: Ints) -> "Plan":
+        columns, scarce = list(self.columns), []
+        for position, (column, own) in enumerate(zip(self._general, codes.T, strict=True)):
+            learns = column.modelled or (column.kind == "constant" and column.role != "ignore")
+            computed = column.name in self.equals
+            if learns and not (computed or entries[column.name].fill_anyway):
+                asked = np.ones(len(own), dtype=bool)
+                if position in self.rules.gates:
+                    asked = ~self.rules.closed(position, codes) | ~np.isnan(own)
+                columns[position] = spare_blanks(column, own, patients, asked)
+            few = 0 < count_patients(patients[np.isfinite(own)]) < FEWEST_PATIENTS
+            if few and not column.is_label and column.name not in self.structure.governed:
+                scarce.append(column.name)
+        left = {column.name for column in columns if column.left} & set(self.inferred)
+        return replace(
+            self,
+            columns=tuple(columns),
+            applies_if={name: text for name, text in self.applies_if.items() if name not in left},
+            inferred=tuple(name for name in self.inferred if name not in left),
+            scarce=tuple(scarce),
+        )
+
+    def discreet(self, schema: Schema) -> "Plan":
+        """The plan as a model file holds it."""
+        if exposed := [name for name in self.scarce if self.columns[self.positions[name]].modelled]:
+            raise ReknitError(
+                f"Fewer than {FEWEST_PATIENTS} patients have a value in {listing(exposed)}, and a "
+                'model file would show it. Fit on more patients, or set role = "ignore" there.'
+            )
+        rules = [*self.constraints, *self.equals.values(), *self.applies_if.values()]
+        columns = (
+            replace(column, seen=(0.0, 0.0), limits=(), pair=column.pair and (1, 999))
+            if column.name in self.scarce
+            else withhold(column, [*rules, str(schema.columns.get(column.name, ""))])
+            for column in self.columns
+        )
+        return replace(self, columns=tuple(columns))
+
+    def with_labels_of(self, frame: pd.DataFrame, is_fitted_table: bool) -> "Plan":
+        """A saved plan, with the table's rare labels in the place of those that it withholds."""
+        if not any(column.withheld and not column.rare for column in self.columns):
+            return self
+        columns = (
+            lend_labels(column, Profile.of(frame[column.name]), is_fitted_table)
+            if column.withheld and column.name in frame
+            else column
+            for column in self.columns
+        )
+        return replace(self, columns=tuple(columns))
+
+    def never_recorded(self, name: str) -> str:
+        """The condition under which an inferred rule leaves a column empty."""
+        return negated(self.applies_if[name])
 
     def patients(self, frame: pd.DataFrame) -> Ints:
         return self.structure.patients(Profiles(frame), self.columns)
 
     @cached_property
     def method_columns(self) -> MethodColumns:
-        return self.structure.method_columns(self.columns)
+        return self.structure.method_columns(self.unpaired)
+
+    @cached_property
+    def pairs(self) -> list[int]:
+        return [position for position, c in enumerate(self.columns) if c.pair and c.modelled]
+
+    @cached_property
+    def unpaired(self) -> list[Column]:
+        """The columns, with each of the `pairs` as its first number, then the second numbers."""
+        columns = list(self.columns)
+        for position in self.pairs:
+            first = columns[position] = replace(columns[position], kind="whole", step=1, pair=None)
+            seen = self.columns[position].pair or first.seen
+            columns.append(replace(first, name=f"{first.name} (second)", seen=seen, usual=None))
+        return columns
 
     @cached_property
     def rules(self) -> Rules:
-        return Rules(self.columns, self.constraints, self.equals, self.applies_if, self.inferred)
+        return Rules(
+            self.columns,
+            self.constraints,
+            self.equals,
+            self.applies_if,
+            self.inferred,
+            self.relations,
+        )
 
     @cached_property
     def names(self) -> list[str]:
@@ -95,7 +211,9 @@ class Plan:
     def fillable(self) -> Mask:
         """Per column, whether its gaps are there to be filled."""
         unfilled = (*PASSED_KINDS, "empty")
-        return np.array([c.role == "fill" and c.kind not in unfilled for c in self.columns])
+        return np.array(
+            [c.role == "fill" and c.kind not in unfilled and not c.left for c in self.columns]
+        )
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         return self.codes(Profiles(frame))
@@ -134,7 +252,7 @@ class Plan:
                 "kind": column.kind,
                 "role": column.role,
                 "gaps": int(np.isnan(own).sum()),
-                "reason": column.reason,
+                "reason": "; ".join(filter(None, [column.reason, column.left])),
                 "applies_if": self.applies_if.get(column.name, ""),
                 "inferred": column.name in self.inferred,
                 "equals": self.equals.get(column.name, ""),
@@ -161,6 +279,43 @@ def _codes(table: Profiles, columns: Sequence[Column]) -> Floats:
     for position, column in enumerate(columns):
         codes[:, position] = column.codes(table[column.name])
     return codes
+
+
+def _columns(
+    table: Profiles, structure: Structure, entries: Entries, fixed: set[str], averages: bool
+) -> tuple[list[Column], Floats, Ints]:
+    """Each column as its cells and the other columns show it, the codes, and the patients."""
+    columns = [decide(table[name], entry) for name, entry in entries.items()]
+    patients = structure.patients(table, columns)
+    columns = [_once_each(c, table[c.name], entries[c.name], patients) for c in columns]
+    codes, firsts = _codes(table, columns), first_rows(patients)
+    numeric = [
+        position
+        for position, (column, entry) in enumerate(zip(columns, entries.values(), strict=True))
+        if column.kind in (*NUMBER_KINDS, "ordinal") and column.modelled
+        if not (column.is_label or column.pair or column.units or entry.equals)
+        if column.name not in (*fixed, structure.time)
+    ]
+    undeclared = [
+        position
+        for position in numeric
+        for entry, profile in [(entries[columns[position].name], table[columns[position].name])]
+        if (entry.kind, entry.min, entry.max, entry.decimals) == (None,) * 4
+        if not (profile.sides.any() or isinstance(profile.dtype, pd.CategoricalDtype))
+    ]
+    for position, reason in list(unordered_codes(columns, codes[firsts], undeclared, averages)):
+        name = columns[position].name
+        columns[position] = as_labels(table[name], entries[name], reason)
+    for position in numeric:
+        if not averages:
+            columns[position] = with_rare_middle(columns[position], codes[:, position])
+        if columns[position].is_label or columns[position].kind in PASSED_KINDS:
+            codes[:, position] = columns[position].codes(table[columns[position].name])
+    marked = [
+        mark_rare(column, own, patients, bool(entry.levels))
+        for column, own, entry in zip(columns, codes.T, entries.values(), strict=True)
+    ]
+    return marked, codes, patients
 
 
 def _once_each(column: Column, profile: Profile, entry: ColumnSchema, patients: Ints) -> Column:

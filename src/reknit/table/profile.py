@@ -1,6 +1,7 @@
 """One look at a column. Every decision about it, and its codes, come from its distinct cells."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,7 @@ class Profile:
     dtype: Any
     positions: Ints  # of each row's cell among `cells`, or -1 for a null
     cells: "pd.Index[Any]"
+    unit: str = ""  # that may follow its numbers, in any letter case
 
     @classmethod
     def of(cls, series: "pd.Series[Any]") -> "Profile":
@@ -49,7 +51,28 @@ class Profile:
         """NaN for a cell that is no measurement."""
         if self.is_numeric:
             return np.array(self.cells.to_numpy(dtype=float, na_value=np.nan))
-        return np.array([spelling.as_measurement(cell) for cell in self.cells], dtype=float)
+        cells = map(self._without_unit, self.cells) if self.unit else self.cells
+        return np.array([spelling.as_measurement(cell) for cell in cells], dtype=float)
+
+    def _without_unit(self, cell: object) -> object:
+        if not isinstance(cell, str):
+            return cell
+        unit = spelling.unit_of(cell)
+        return cell.strip().removesuffix(unit) if unit.strip().casefold() == self.unit else cell
+
+    @cached_property
+    def days(self) -> Floats:
+        """NaN for a cell that is no date."""
+        if self.cells.dtype.kind in "iufbm":
+            return np.full(len(self.cells), np.nan)
+        return spelling.clock_numbers("date", self.cells)
+
+    def commonest(self, read: Callable[[str], str]) -> list[str]:
+        """What `read` makes of the cells that are text, commonest first."""
+        tally: Counter[str] = Counter()
+        for place in np.flatnonzero(self.texts(bool)).tolist():
+            tally[read(self.cells[place])] += int(self.counts[place])
+        return [text for text, _ in tally.most_common()]
 
     @cached_property
     def keys(self) -> list[str]:
@@ -73,8 +96,10 @@ class Profile:
             return np.zeros(len(self.cells), dtype=bool)
         return np.array([isinstance(cell, str) and test(cell) for cell in self.cells], dtype=bool)
 
-    def among(self, codes: Iterable[spelling.Level]) -> Mask:
+    def among(self, codes: Collection[spelling.Level]) -> Mask:
         wanted = [spelling.loose_key(code) for code in codes]
+        if wanted and self.cells.dtype.kind == "M":
+            return np.isin(self.days, spelling.clock_numbers("date", pd.Index(list(codes))))
         if self.is_numeric or not wanted:
             numbers = np.array([spelling.as_number(key) for key in wanted], dtype=float)
             return np.isin(self.numbers if wanted else self.counts, numbers)

@@ -24,11 +24,18 @@ class Repaired(NamedTuple):
     conflicted: Mask  # gaps for which no value obeys the rules
 
 
-def violation(rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool) -> Floats:
-    """Per row, how far the rules that touch a filled cell are from holding."""
+def violation(
+    rules: Rules, proposed: Floats, open_cells: Mask, rounding: bool, by_chance: bool = False
+) -> Floats:
+    """Per row, how far the rules that touch a filled cell are from holding.
+
+    `by_chance` leaves out relations between numbers, which another draw would hardly meet.
+    """
     codes, _ = rules.settle(proposed, open_cells, rounding)
     total = np.zeros(len(codes))
     for check in rules.checks(codes, rounding):
+        if by_chance and check.is_relation and not rules.columns[check.columns[0]].is_label:
+            continue
         # Squared, so that a chain such as a < b < c has no flat stretch.
         total += np.minimum(check.violation, 1e100) ** 2 * open_cells[:, check.columns].any(1)
     # Otherwise a height of 0 would be a way out of any rule on BMI.
@@ -59,7 +66,8 @@ def _enforce_linked(rules: Rules, proposed: Floats, open_cells: Mask, rounding: 
         filled = usable & ~np.isnan(codes)
         unmet = np.zeros_like(conflicted)
         for check in rules.checks(codes) if any_broken else ():
-            unmet[:, check.columns] |= (check.violation > 0)[:, None] & filled[:, check.columns]
+            broken = (check.violation > 0) & (not check.is_relation)
+            unmet[:, check.columns] |= broken[:, None] & filled[:, check.columns]
         if not unmet.any():
             return Repaired(codes, skipped, conflicted)
         conflicted |= unmet

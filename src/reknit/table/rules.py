@@ -19,10 +19,15 @@ class Check(NamedTuple):
     rule: str
     columns: list[int]
     violation: Floats  # 0 where the rule holds or a gap leaves it undecided
+    is_relation: bool = False
 
 
 class Rules:
-    """Rules over `columns`. `inferred` names the columns whose `applies_if` came from the data."""
+    """Rules over `columns`.
+
+    `inferred` names the columns whose `applies_if` came from the data, and `relations` those whose
+    `equals` did. A relation never leaves a gap: where it cannot hold, the method's value stands.
+    """
 
     def __init__(
         self,
@@ -31,6 +36,7 @@ class Rules:
         equals: Mapping[str, str],
         applies_if: Mapping[str, str],
         inferred: Sequence[str] = (),
+        relations: Sequence[str] = (),
     ) -> None:
         positions = {column.name: position for position, column in enumerate(columns)}
         self.columns = columns
@@ -38,6 +44,7 @@ class Rules:
         self.equals = {positions[name]: Expression(text, columns) for name, text in equals.items()}
         self.gates = {positions[n]: Expression(text, columns) for n, text in applies_if.items()}
         self.inferred = {positions[name] for name in inferred}
+        self.relations = {positions[name] for name in relations}
         for condition in (*self.constraints, *self.gates.values()):
             if not condition.is_condition:
                 raise ReknitError(f"{condition.text!r} is not a condition, such as `dbp < sbp`.")
@@ -87,6 +94,7 @@ class Rules:
                     texts(self.equals, group),
                     texts(self.gates, group),
                     [self.columns[position].name for position in self.inferred & group],
+                    [self.columns[position].name for position in self.relations & group],
                 ),
             )
             for group in groups
@@ -143,7 +151,8 @@ class Rules:
             column, gaps = self.columns[position], open_cells[:, position]
             if position in self.equals:
                 exact = _as_codes(column, self.equals[position].evaluate(codes))
-                codes[gaps, position] = column.snap(exact[gaps], rounding)
+                due = gaps & ~(np.isnan(exact) & (position in self.relations))
+                codes[due, position] = column.snap(exact[due], rounding)
             if position in self.gates:
                 skipped[:, position] = gaps & self.closed(position, codes)
                 codes[skipped[:, position], position] = np.nan
@@ -160,7 +169,8 @@ class Rules:
                 excess = np.abs(codes[:, position] - exact) - slack
                 excess = np.where(np.isfinite(excess) & (excess > 0), excess + 1e-6, 0)
             rule = f"{column.name} equals {formula.text}"
-            checks.append(Check(rule, [position, *sorted(formula.reads)], excess))
+            linked = [position, *sorted(formula.reads)]
+            checks.append(Check(rule, linked, excess, position in self.relations))
         for position, gate in self.gates.items():
             # An answer shows that its question applied, so a filled gate must agree.
             violation = gate.violation(codes) * ~np.isnan(codes[:, position])
@@ -174,6 +184,14 @@ class Rules:
         for column, codes in zip(self.columns, observed.T, strict=True):
             counts[f"{column.name} is within its min and max"] = int(column.outside(codes).sum())
         return {rule: count for rule, count in counts.items() if count}
+
+
+def depends(position: int, on: int, needs: Mapping[int, set[int]]) -> bool:
+    """Whether a chain of rules leads from `on` to `position`."""
+    reached, latest = {position}, {position}
+    while latest := {read for own in latest for read in needs.get(own, ())} - reached:
+        reached |= latest
+    return on in reached
 
 
 def _as_codes(column: Column, numbers: Floats) -> Floats:

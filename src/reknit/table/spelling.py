@@ -14,6 +14,15 @@ from reknit.arrays import Floats
 
 Level = str | int | float | bool
 
+SCALES = (
+    ("0", "i", "ii", "iii", "iv", "v", "vi"),
+    ("none", "absent", "minimal", "mild", "moderate", "severe", "very severe"),
+    ("very low", "low", "medium", "high", "very high"),
+    ("never", "rarely", "sometimes", "often", "always"),
+    ("very poor", "poor", "fair", "good", "very good", "excellent"),
+    ("strongly disagree", "disagree", "neutral", "agree", "strongly agree"),
+)
+YES_NO = {"yes", "no", "y", "n", "true", "false"}
 SECONDS_PER_DAY = 86_400
 _EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
 _SPREADSHEET_ERROR = r"#(?:[^\W\d_][\w/ ]*[!?]|N/[ADV]|NV|#+)|Err:\d+"
@@ -25,7 +34,13 @@ _NUMBER_GAP = re.compile(
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)", re.ASCII)
 _CENSORING = re.compile(r"^(?:[<>]=?|[\u2264\u2265])\s*")
 _PADDED = re.compile(r"0\d+")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
+_ISO_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d(?:(?P<mark>[T ])\d\d:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?"
+    r"(?P<zone>Z| UTC| ?[-+]\d\d(?::?\d\d)?)?)?"
+)
+_WITH_UNIT = re.compile(r"(?:[<>=\u2264\u2265]* ?[-+]?[\d.]*\d)( ?(?:%|[\u00b0]?[^\W\d_]\S{0,11}))")
+_PAIR = re.compile(r"([1-9]\d{1,2}) ?/ ?([1-9]\d{1,2})")
+PAIR_SCALE = 1000  # 120/80 has the code 120.080
 _ISO_TIME = re.compile(r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d)?")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
@@ -55,6 +70,17 @@ def as_measurement(cell: object) -> float | None:
     return as_number(_CENSORING.sub("", cell.strip()) if isinstance(cell, str) else cell)
 
 
+def unit_of(text: str) -> str:
+    """What follows the number in `120 mmHg`, with its space."""
+    typed = _WITH_UNIT.fullmatch(text.strip())
+    return typed[1] if typed and as_measurement(text) is None else ""
+
+
+def as_pair(cell: object) -> float | None:
+    pair = _PAIR.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    return (int(pair[1]) * PAIR_SCALE + int(pair[2])) / PAIR_SCALE if pair else None
+
+
 def limit_side(text: str) -> int:
     """-1 for a result below a limit, as `<0.5` or `<LOD`, 1 for one above, and otherwise 0."""
     return {"<": -1, "\u2264": -1, ">": 1, "\u2265": 1}.get(text.lstrip()[:1], 0)
@@ -69,6 +95,15 @@ def is_date(cell: object) -> bool:
     if isinstance(cell, str):
         return _ISO_DATE.fullmatch(cell.strip()) is not None
     return isinstance(cell, datetime.date | np.datetime64)
+
+
+def date_format(cell: object) -> str:
+    """The `strftime` pattern of an ISO timestamp, with its zone as it stands."""
+    parts = _ISO_DATE.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    if not (parts and parts["mark"]):
+        return ""
+    seconds = ":%S" * bool(parts["seconds"]) + re.sub(r"\d", "0", parts["fraction"] or "")
+    return f"%Y-%m-%d{parts['mark']}%H:%M{seconds}{parts['zone'] or ''}"
 
 
 def is_time(cell: object) -> bool:
@@ -97,6 +132,20 @@ def loose_key(cell: object) -> str:
     key = unicodedata.normalize("NFKC", exact_key(cell)).translate(_TYPOGRAPHY)
     key = _FULL_STOP.sub("", key)
     return key if _GENOTYPE.fullmatch(key.casefold()) else key.casefold()
+
+
+def natural_order(key: str) -> tuple[Any, ...]:
+    number = as_measurement(key)
+    if number is not None:
+        return (0, number, limit_side(key), key)
+    return (1, re.sub(r"\d+", lambda digits: digits[0].zfill(12), key.casefold()), key)
+
+
+def is_quoted_in(label: Level, text: str) -> bool:
+    """Whether casefolded `text` has the label as a word of its own."""
+    return (
+        re.search(rf"(?<![\w.]){re.escape(loose_key(label).casefold())}(?![\w])", text) is not None
+    )
 
 
 def as_level(cell: object) -> Level:

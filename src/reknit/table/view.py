@@ -1,5 +1,6 @@
 """One table, as its plan reads it and as a method sees it."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +21,8 @@ class View:
         self.plan, self.frame = plan, frame
         table = Profiles(frame)
         self.codes, self.declined = plan.codes(table), plan.declined(table)
-        self.placement = plan.structure.place(table, plan.columns, self.codes)
+        placement = plan.structure.place(table, plan.unpaired, self._unpaired(self.codes))
+        self.placement = replace(placement, impossible=placement.impossible[:, : frame.shape[1]])
         closed = self.declined | (self.placement.impossible > 0)
         self.open: Mask = np.isnan(self.codes) & plan.fillable & ~closed
         self._sides = np.zeros(frame.shape, np.int8, order="F")
@@ -59,6 +61,7 @@ class View:
             values[np.isinf(values) | column.outside(values)] = np.nan
         usable[self.far] = np.nan
         plan.structure.keep_ties(plan.columns, usable, self.open)
+        usable = self._unpaired(usable)
         shape = len(self.method_rows), len(plan.method_columns.origins)
         codes = np.full(shape, np.nan, order="F")
         for position, places in self.placement.places.items():
@@ -93,7 +96,8 @@ class View:
     def sharers(self) -> dict[int, Ints]:
         """By column: a number for each row, where rows of one number hold one value."""
         origins = self.plan.method_columns.origins
-        return {int(origins[place]): units for place, units in self.placement.shared.items()}
+        found = {int(origins[place]): units for place, units in self.placement.shared.items()}
+        return {origin: units for origin, units in found.items() if origin < self.codes.shape[1]}
 
     def share(self, method_values: Floats) -> Floats:
         """In columns where several rows hold one value, give them all that of the first."""
@@ -104,6 +108,7 @@ class View:
 
     def to_method(self, mask: Mask) -> Mask:
         marked = np.zeros(self.method_codes.shape, dtype=bool)
+        mask = np.c_[mask, mask[:, self.plan.pairs]] if self.plan.pairs else mask
         for position, places in self.placement.places.items():
             rows = mask[:, position] & (places >= 0)
             own = places if isinstance(places, int) else places[rows]
@@ -122,7 +127,22 @@ class View:
         )
 
     def spread(self, merged: Floats) -> Floats:
-        spread = np.full(self.codes.shape, np.nan, order="F")
+        """The method's cells, as they are, by the table's."""
+        n_rows, n_columns = self.codes.shape
+        spread = np.full((n_rows, len(self.plan.unpaired)), np.nan, order="F")
         for position, places in self.placement.places.items():
             spread[:, position] = np.where(places >= 0, merged[self.placement.rows, places], np.nan)
-        return spread
+        for second, first in enumerate(self.plan.pairs, n_columns):
+            spread[:, first] = self.plan.columns[first].joined(spread[:, first], spread[:, second])
+        return spread[:, :n_columns]
+
+    def _unpaired(self, codes: Floats) -> Floats:
+        """The codes of `plan.unpaired`."""
+        if not (pairs := self.plan.pairs):
+            return codes
+        parted = np.c_[codes, codes[:, pairs]]
+        for second, first in enumerate(pairs, codes.shape[1]):
+            known = np.isfinite(codes[:, first])
+            parts = self.plan.columns[first].parts(codes[known, first])
+            parted[known, first], parted[known, second] = parts
+        return parted

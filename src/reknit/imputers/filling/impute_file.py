@@ -43,7 +43,8 @@ def impute_file(stream: Stream, request: Request) -> Done:
         sample = as_frame(stream.sample(resolve_seed(imputer.random_state), schema))
         if request.model:
             # Refuses other columns than the model's, and other units.
-            imputer.set_params(allow_far=request.allow_far).view(sample)
+            # All batches take their rare labels from the sample.
+            imputer.plan_ = imputer.set_params(allow_far=request.allow_far).view(sample).plan
             ends = _batch_ends(stream, request, imputer.plan_.structure.batch_key)
         else:
             if request.delta:

@@ -16,7 +16,10 @@ FEWEST_PATIENTS = 5  # behind any label, bar, pattern or point that is shown
 # In an inferred condition: a quoted name, a quoted label, an operator, or a bare word or number.
 _TOKEN = re.compile(r'`(?:[^`]|``)*`|"(?:[^"\\]|\\.)*"|not in|[^\s,\[\]]+')
 _DAY = re.compile(r'"(\d{4})-\d\d-\d\d[^"]*"')
-_OPERATORS = {"!=": "is not", "not in": "is none of", ">": "is above", "<": "is below"}
+_OPERATORS = {
+    **{"==": "is", "!=": "is not", "in": "is one of", "not in": "is none of"},
+    **{">": "is above", "<": "is below", ">=": "is at least", "<=": "is at most"},
+}
 
 
 def patients_per(groups: Ints, patients: Ints, n_groups: int) -> Ints:
@@ -39,7 +42,7 @@ def discreet_conditions(view: View, patients: Ints) -> dict[str, str]:
     """Each condition found in the data, in words that give no day and no rare label."""
     plan, stand_ins = view.plan, {}
     for name in plan.inferred:
-        position, condition = plan.positions[name], plan.applies_if[name]
+        position, condition = plan.positions[name], plan.never_recorded(name)
         reads = sorted(plan.rules.gates[position].reads)
         rare = set[str]().union(
             *(_rare_labels(plan.columns[read], view.codes[:, read], patients) for read in reads)
@@ -68,5 +71,5 @@ def _in_words(token: re.Match[str]) -> str:
     if token[0].startswith("`"):
         return token[0][1:-1].replace("``", "`")
     is_date = _DAY.match(token.string, token.end() + 1)
-    words = _OPERATORS | {">": "is after", "<": "is before"} if is_date else _OPERATORS
+    words = _OPERATORS | {">=": "is from", "<": "is before"} if is_date else _OPERATORS
     return words.get(token[0], token[0])

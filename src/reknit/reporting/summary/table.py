@@ -133,11 +133,14 @@ def _rules(sample: Sample) -> tuple[list[str], list[str]]:
     plan = sample.view.plan
     ties = plan.structure.ties
     rules = [text for text in plan.constraints if text not in ties]
-    rules += [f"{name} = {formula}" for name, formula in plan.equals.items()]
     inferred = list(dict.fromkeys(ties.values()))
+    for name, formula in plan.equals.items():
+        (inferred if name in plan.relations else rules).append(f"{name} = {formula}")
     for name, condition in plan.applies_if.items():
         if name in plan.inferred:
-            inferred.append(f"{name} is recorded only where {sample.discreet(condition)}")
+            inferred.append(
+                sample.discreet(f"{name} is never recorded where {plan.never_recorded(name)}")
+            )
         else:
             rules.append(f"{name} applies only if {condition}")
     bounded = defaultdict(list)

@@ -1,0 +1,192 @@
+"""Find columns that others determine in every recorded row, such as totals and ratios."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from reknit.arrays import Floats, Ints
+from reknit.table.column import Column
+from reknit.table.expressions import TOLERANCE, quote_name
+from reknit.table.rules import depends
+from reknit.table.spelling import number_text
+
+FEWEST_ROWS = 20  # half of them off the result's commonest value
+MOST_TERMS, MOST_FACTORS = 40, 4
+SEARCHED_CELLS, SEARCHED_ROWS = 300_000, (300, 2_000)
+LEAST_GAIN = 0.025  # of the unexplained variance, for a search to go on
+
+
+class Relation(NamedTuple):
+    target: int
+    inputs: list[int]
+    formula: str
+    rank: int  # of the ways to state one relation, the lowest is taken
+
+
+def find_relations(
+    columns: Sequence[Column], codes: Floats, members: Sequence[int], needs: dict[int, set[int]]
+) -> dict[str, str]:
+    """An `equals` for each of the `members` that others of them determine."""
+    members = [position for position in members if _is_quantity(columns[position])]
+    if len(members) < 2 or len(codes) < FEWEST_ROWS:
+        return {}
+    own = [columns[position] for position in members]
+    values = np.column_stack([_numbers(columns[p], codes[:, p]) for p in members])
+    with np.errstate(all="ignore"):
+        found = [*_dummies(own, values), *_search(own, values, False), *_search(own, values, True)]
+    needs, formulas = dict(needs), {}
+    # People put a computed column after its inputs.
+    for relation in sorted(found, key=lambda each: (each.rank, len(each.inputs), -each.target)):
+        target, inputs = members[relation.target], {members[place] for place in relation.inputs}
+        column = columns[target]
+        free = column.role == "fill" and column.name not in formulas
+        if free and not any(depends(read, target, needs) for read in inputs):
+            needs[target] = needs.get(target, set()) | inputs
+            formulas[column.name] = relation.formula
+    return formulas
+
+
+def _is_quantity(column: Column) -> bool:
+    numeric = column.level_numbers is not None if column.is_label else not column.pair
+    return numeric and column.kind not in ("nominal", "time") and max(map(abs, column.seen)) < 1e15
+
+
+def _numbers(column: Column, codes: Floats) -> Floats:
+    numbers, known = np.full(len(codes), np.nan), np.isfinite(codes)
+    levels = column.level_numbers if column.is_label else None
+    numbers[known] = codes[known] if levels is None else levels[codes[known].astype(int)]
+    return numbers
+
+
+def _dummies(columns: Sequence[Column], values: Floats) -> Iterator[Relation]:
+    """Neighbouring columns of 0 and 1, of which each row has exactly one."""
+    start = 0
+    while start < len(columns):
+        total, end = np.zeros(len(values)), start
+        while end < len(columns) and np.array_equal(columns[end].level_numbers, (0, 1)):  # type: ignore[arg-type]
+            total, end = total + values[:, end], end + 1
+            complete = total[~np.isnan(total)]
+            if len(complete) < FEWEST_ROWS or complete.max() > 1:
+                break
+            if complete.min() == 1 and len(complete) >= 2 * (end - start):
+                # It is chosen where no other is likelier than not.
+                commonest = start + int(np.nanmean(values[:, start:end], 0).argmax())
+                rest = [place for place in range(start, end) if place != commonest]
+                names = ", ".join(quote_name(columns[place].name) for place in rest)
+                yield Relation(commonest, rest, f"1 - sum({names})", 0)
+                start = end - 1
+                break
+        start += 1
+
+
+def _search(columns: Sequence[Column], values: Floats, logs: bool) -> Iterator[Relation]:
+    """Forward selection for all columns at once, on the fullest rows. Logs make ratios sums."""
+    n_rows = np.clip(SEARCHED_CELLS // values.shape[1], *SEARCHED_ROWS)
+    mixed = np.random.default_rng(0).random(len(values))
+    sample = values[np.argsort(np.isnan(values).sum(1) + mixed)[:n_rows]]
+    steps = np.array([column.step for column in columns]) * np.ones_like(sample)
+    if logs:
+        unfit = (values <= 0).any(0) | [c.is_label or c.kind == "date" for c in columns]
+        sample, steps = np.where(unfit, np.nan, np.log(sample)), steps / sample
+    known = np.isfinite(sample)
+    counts = known.sum(0).clip(1)
+    centred = np.where(known, sample - np.nansum(sample, 0) / counts, 0)
+    spread = np.sqrt((centred**2).sum(0) / counts)
+    scaled = np.nan_to_num(centred / spread, posinf=0, neginf=0)
+    # Rounding leaves a variance of a twelfth of a step squared. A coarse column must be exact.
+    rounding = np.where(known, steps**2, 0).sum(0) / counts / spread**2 / 6
+    tolerance = np.where(rounding < 0.02, rounding, 0) + 1e-10
+    targets = np.flatnonzero((counts >= FEWEST_ROWS) & (spread > 0))
+    rows, residuals = known[:, targets], scaled[:, targets]
+    terms, left = np.empty((len(targets), 0), np.int64), np.ones(len(targets))
+    fast, squares = scaled.astype(np.float32), (scaled**2).astype(np.float32)
+    while len(targets) and terms.shape[1] < (MOST_FACTORS if logs else MOST_TERMS):
+        gains = (residuals.T.astype(np.float32) @ fast) ** 2
+        gains /= rows.T.astype(np.float32) @ squares + 1e-3
+        np.put_along_axis(gains, np.c_[targets, terms], -1, 1)
+        terms = np.c_[terms, gains.argmax(1)]
+        rows = rows & known[:, terms[:, -1]]
+        slopes, residuals = _fit(scaled, targets, terms, rows)
+        sizes, before = rows.sum(0), left
+        left = (residuals**2).sum(0) / (sizes - terms.shape[1] - 1).clip(1)
+        needed = np.maximum(LEAST_GAIN, 2 * np.log(len(columns)) / sizes.clip(1))
+        going = (sizes >= FEWEST_ROWS + terms.shape[1]) & (gains.max(1) > 0)
+        for place in np.flatnonzero(going & (left <= tolerance[targets])):
+            weights = slopes[place] * spread[targets[place]] / spread[terms[place]]
+            state = _product if logs else _sum
+            if relation := state(columns, values, int(targets[place]), terms[place], weights):
+                going[place] = False
+                yield relation
+        going &= (left < before * (1 - needed)) & (left > 1e-10)
+        targets, terms, left = targets[going], terms[going], left[going]
+        rows, residuals = rows[:, going], residuals[:, going]
+
+
+def _fit(scaled: Floats, targets: Ints, terms: Ints, rows: Floats) -> tuple[Floats, Floats]:
+    """Each target's least squares on its own terms and rows: the slopes and the residuals."""
+    slopes, residuals = np.empty(terms.shape), np.empty(rows.shape)
+    by_column = np.r_[scaled.T, np.ones((1, len(scaled)))]
+    for place, (target, own) in enumerate(zip(targets, terms, strict=True)):
+        design = by_column[[*own, -1]] * rows[:, place]
+        gram = design @ design.T + 1e-12 * np.eye(len(design))
+        weights = np.linalg.lstsq(gram, design @ by_column[target], rcond=1e-15)[0]
+        slopes[place] = weights[:-1]
+        residuals[:, place] = by_column[target] * design[-1] - weights @ design
+    return slopes, residuals
+
+
+def _holds(column: Column, recorded: Floats, computed: Floats) -> bool:
+    complete = ~np.isnan(recorded + computed)
+    recorded, computed = recorded[complete], computed[complete]
+    slack = column.step / 2 + TOLERANCE + np.abs(computed) * 1e-9
+    if len(recorded) < FEWEST_ROWS or (np.abs(recorded - computed) > slack).any():
+        return False
+    return bool(len(recorded) - np.unique(recorded, return_counts=True)[1].max() >= FEWEST_ROWS / 2)
+
+
+def _sum(
+    columns: Sequence[Column], values: Floats, target: int, terms: Ints, weights: Floats
+) -> Relation | None:
+    """The relation with the simplest fractions near `weights` that holds in all rows, if any."""
+    for denominator in (1, 12, MOST_TERMS):
+        fractions = (Fraction(weight).limit_denominator(denominator) for weight in weights)
+        parts = {t: f for t, f in sorted(zip(terms.tolist(), fractions, strict=True)) if f}
+        total = values[:, list(parts)] @ np.array(list(parts.values()), dtype=float)
+        if not parts or np.isnan(misses := values[:, target] - total).all():
+            continue
+        for constant in (0.0, float(np.round(np.nanmedian(misses)))):
+            if _holds(columns[target], values[:, target], total + constant):
+                spelled = [(f > 0, _times(f, columns[term])) for term, f in parts.items()]
+                spelled += [(constant > 0, number_text(abs(constant)))] * bool(constant)
+                spelled.sort(key=lambda part: not part[0])
+                text = "".join(f" {'+' if plus else '-'} {part}" for plus, part in spelled)
+                rank = 1 if min(parts.values()) > 0 else 2
+                return Relation(target, list(parts), text.removeprefix(" +").strip(), rank)
+    return None
+
+
+def _times(weight: Fraction, column: Column) -> str:
+    above, below = abs(weight.numerator), weight.denominator
+    return f"{above} * " * (above > 1) + quote_name(column.name) + f" / {below}" * (below > 1)
+
+
+def _product(
+    columns: Sequence[Column], values: Floats, target: int, terms: Ints, weights: Floats
+) -> Relation | None:
+    halves = zip(terms.tolist(), (np.round(2 * weights) / 2).tolist(), strict=True)
+    powers = dict(sorted((pair for pair in halves if pair[1]), key=lambda p: (p[1] < 0, p[0])))
+    product = (values[:, list(powers)] ** np.array(list(powers.values()))).prod(1)
+    if not powers or np.isnan(ratios := values[:, target] / product).all():
+        return None
+    for digits in range(1, 7):
+        factor = float(f"{np.nanmedian(ratios):.{digits}g}")
+        if _holds(columns[target], values[:, target], factor * product):
+            text = number_text(factor) + "".join(
+                f" {'*' if power > 0 else '/'} {quote_name(columns[term].name)}"
+                + f" ** {number_text(abs(power))}" * (abs(power) != 1)
+                for term, power in powers.items()
+            )
+            return Relation(target, list(powers), text.removeprefix("1 * "), 2)
+    return None
