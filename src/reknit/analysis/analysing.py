@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from reknit.analysis.matrices import coefficient_names
-from reknit.analysis.regression import SAME_ESTIMATES, Regression
+from reknit.analysis.regression import Regression
 from reknit.analysis.results import Analysis, contrast_weights
 from reknit.analysis.stacks import Stack, read_stack
 from reknit.errors import ReknitError
@@ -80,8 +80,6 @@ def analyse(
 
     variables, notes = regression.variables, list(pooled.notes)
     imputed = (variables.encode(frame) != variables.codes[0]) & ~pd.isna(variables.codes[0])
-    if not imputed.any() and SAME_ESTIMATES in notes:
-        notes[notes.index(SAME_ESTIMATES)] = "The formula's columns had no gaps to impute."
     try:
         complete_cases, n_complete = regression.complete_cases(frame, level)
     except ReknitError as error:

@@ -1,5 +1,6 @@
 """One imputation as the arrays that a regression is fitted to."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -66,37 +67,35 @@ def complete_rows(model: AnalysisModel, codes: Floats) -> Mask:
 def select_rows(
     model: AnalysisModel, codes: Floats, frame: pd.DataFrame, design: StudyDesign
 ) -> Rows:
-    model, patients = model.recentred(codes), design.patients(frame)
-    sample, complete = design.sample(frame), complete_rows(model, codes)
-    n_incomplete = int((~complete & (sample.weights > 0)).sum())
-    order = design.in_time_order(frame)
-    kept = order[(complete & (sample.weights > 0))[order]]
+    model, patients, sample = model.recentred(codes), design.patients(frame), design.sample(frame)
+
+    def matrix(terms: Sequence[Term], constant: bool = False) -> Floats:
+        return np.hstack([np.ones((len(codes), int(constant))), *(t.on(codes) for t in terms)])
+
+    outcome, predictors = matrix(model.outcome), matrix(model.terms, _has_constant(model))
+    offset = matrix([model.offset] if model.offset else []).sum(1)
+    order, once = design.in_time_order(frame), False
+    wanted = order[sample.weights[order] > 0]
+    if model.family == "cox" and outcome.shape[1] == 2:
+        # Not the first complete row: a later value is known only of those who lived to give it.
+        timed = wanted[~np.isnan(outcome[wanted]).any(1)]
+        if once := len(firsts := first_rows(patients[timed])) < len(timed):
+            _check_one_time(outcome[timed, 0], patients[timed])
+            outcome[:, 1] = pd.Series(outcome[:, 1]).groupby(patients).transform("max")
+            wanted = timed[firsts]
+    kept = wanted[complete_rows(model, codes)[wanted]]
     if not len(kept):
         raise ReknitError("no row has every value that the model needs. Use fewer columns.")
-
-    def matrix(terms: list[Term], constant: bool = False) -> Floats:
-        return np.hstack(
-            [np.ones((len(codes), int(constant))), *(term.on(codes) for term in terms)]
-        )
-
-    outcome, predictors = matrix(list(model.outcome)), matrix(model.terms, _has_constant(model))
-    offset = matrix([model.offset] if model.offset else []).sum(1)
     if outcome.shape[1] == 3 and (outcome[kept, 0] >= outcome[kept, 1]).any():
         raise ReknitError("a row of Surv(start, stop, event) does not stop after its start.")
-    n_patients, once = len(np.unique(patients[kept])), False
-    if n_patients < len(kept) and not model.random:
-        if model.family == "cox" and outcome.shape[1] == 2:
-            _check_one_time(outcome[kept, 0], patients[kept])
-            outcome[:, 1] = pd.Series(outcome[:, 1]).groupby(patients).transform("max")
-            once = True
-        else:
-            values = np.column_stack([patients, outcome, predictors, offset])[kept]
-            once = len(pd.DataFrame(values).drop_duplicates()) == n_patients
-    repeated = n_patients < len(kept)
-    if once:
-        kept = kept[first_rows(patients[kept])]
-    if model.family == "cox":  # intervals of one patient are no further evidence, but events are
+    n_incomplete, firsts = len(wanted) - len(kept), first_rows(patients[kept])
+    repeated = len(firsts) < len(kept)
+    if model.family == "cox":  # periods of one patient are no further evidence, but events are
         repeated = np.bincount(patients[kept], outcome[kept, -1]).max() > 1
+    elif repeated and not model.random:
+        values = pd.DataFrame(np.column_stack([patients, outcome, predictors, offset])[kept])
+        if once := len(values.drop_duplicates()) == len(firsts):
+            kept = kept[firsts]
     random = [matrix(effects.slopes, effects.intercept) for effects in model.random]
     return Rows(
         outcome[kept],

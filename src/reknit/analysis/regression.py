@@ -33,10 +33,6 @@ from reknit.table.frames import Table
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike
 
-SAME_ESTIMATES = (
-    "Every imputation gave the same estimates. That is right only if the model's columns had no "
-    "gaps: copies of one filled table give intervals that are too narrow."
-)
 OVERDISPERSED = 1.5
 FEWEST_TELLING_FILLS = 10  # fewer could be drawn alike by chance
 
@@ -87,7 +83,8 @@ class Regression:
         if empty:
             asked = {n: replace(e, fill_anyway=False) for n, e in stack.schema.columns.items()}
             refuse_guesses(Plan.infer(stack.first, stack.schema.changed(columns=asked)), empty)
-        if self._are_copies():
+        self._n_filled, (first, *others) = self._count_fills(), stack.tables
+        if (self._n_filled or 0) >= FEWEST_TELLING_FILLS and all(map(first.equals, others)):
             raise ReknitError(f"The stack's blocks are copies of one table. {ONE_TABLE}")
         keys = {group for group, _ in parsed.random} - set(parsed.columns)
         columns = [*variables.columns, *(Column(key, "identifier") for key in keys)]
@@ -104,14 +101,12 @@ class Regression:
             self.model = read(kept)
         self._notes = list(self._settle())
 
-    def _are_copies(self) -> bool:
-        first, *others = self.stack.tables
-        if not all(map(first.equals, others)):
-            return False
-        before, after = (
-            np.isnan(self.variables.encode(t)).sum() for t in (self.stack.first, first)
-        )
-        return bool(before - after >= FEWEST_TELLING_FILLS)
+    def _count_fills(self) -> int | None:
+        """The cells of the formula's columns that were imputed, if the stack tells."""
+        if self.stack.first is not self.stack.original:
+            return None
+        drawn = self.variables.codes[0]
+        return int(((self.variables.encode(self.stack.first) != drawn) & ~np.isnan(drawn)).sum())
 
     def _settle(self) -> Iterator[str]:
         """Refuse what cannot be fitted, and say where the design yields to the model."""
@@ -162,7 +157,7 @@ class Regression:
         degrees = np.min([one.df_complete for one in fits], axis=0)
         points = pd.DataFrame(estimates, columns=coefficient_names(model))
         table = self._with_ratios(rubin(points, np.diag(within), degrees, level))
-        notes = [*self.on_rows(rows, lost), *self._notes, *_cautions(table, fits)]
+        notes = [*self.on_rows(rows, lost), *self._notes, *_cautions(table, fits, self._n_filled)]
         return PooledRegression(
             table,
             "quasipoisson" if model.overdispersed else model.family,
@@ -174,6 +169,7 @@ class Regression:
             tuple(notes),
             level,
             self.design.errors if rows.robust else "",
+            rows.one_per_patient,
             {
                 name: float(np.mean([one.variances[name] for one in fits]))
                 for name in fits[0].variances
@@ -222,7 +218,7 @@ class Regression:
             )
 
 
-def _cautions(table: pd.DataFrame, fits: list[Fit]) -> Iterator[str]:
+def _cautions(table: pd.DataFrame, fits: list[Fit], n_filled: int | None) -> Iterator[str]:
     worst = table.iloc[int(table["m_needed"].argmax())]
     if (needed := int(worst["m_needed"])) > len(fits):
         yield (
@@ -230,8 +226,13 @@ def _cautions(table: pd.DataFrame, fits: list[Fit]) -> Iterator[str]:
             f"{worst.name!r} is missing, so another seed would move its interval. Draw at least "
             f"{needed}, as with --imputations {math.ceil(needed / 10) * 10}."
         )
-    if all(np.array_equal(one.estimates, fits[0].estimates) for one in fits):
-        yield SAME_ESTIMATES
+    if n_filled == 0:
+        yield "The formula's columns had no gaps to impute."
+    elif n_filled is None and all(np.array_equal(f.estimates, fits[0].estimates) for f in fits):
+        yield (
+            "Every imputation gave the same estimates. That is right only if the model's columns "
+            "had no gaps: copies of one filled table give intervals that are too narrow."
+        )
     if (dispersion := np.mean([one.dispersion for one in fits])) > OVERDISPERSED:
         yield (
             f"The counts vary {dispersion:.1f} times as much as Poisson regression assumes, so "

@@ -46,6 +46,8 @@ class PooledRegression:
         Sentences on rows left out, too few imputations, and intervals that may be too narrow.
     errors
         Where the standard errors come from, unless that is the model itself.
+    one_per_patient
+        Whether each patient counted once, with their first row.
     variances
         A mixed model's variances and covariances, averaged over the imputations.
     terms
@@ -63,6 +65,7 @@ class PooledRegression:
     notes: tuple[str, ...]
     level: float
     errors: str
+    one_per_patient: bool
     variances: dict[str, float]
     terms: dict[str, list[str]] = field(repr=False)
     estimates: Floats = field(repr=False)
@@ -80,7 +83,7 @@ class PooledRegression:
         """Each row's ratio, or else its estimate, with the interval."""
         plain, ratio = table[["estimate", "low", "high"]].to_numpy(), self.ratio
         ratios = table[[ratio, f"{ratio}_low", f"{ratio}_high"]].to_numpy() if ratio else plain
-        return np.where(np.isnan(ratios), plain, ratios).tolist()
+        return np.nan_to_num(np.where(np.isnan(ratios), plain, ratios)).tolist()
 
     @property
     def legend(self) -> list[str]:

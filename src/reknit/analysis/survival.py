@@ -40,6 +40,7 @@ class SurvivalCurves:
 
     table: pd.DataFrame
     outcome: str
+    by: str
     m: int
     level: float
     notes: tuple[str, ...]
@@ -48,7 +49,10 @@ class SurvivalCurves:
     def medians(self) -> dict[str, float]:
         """Each group's first time with a survival of a half or less, or NaN."""
         groups = self.table.reset_index("time").groupby("group", sort=False)
-        return {str(name): own["time"][own["survival"] <= 0.5 + 1e-9].min() for name, own in groups}
+        return {
+            str(name): float(own["time"][own["survival"] <= 0.5 + 1e-9].min())
+            for name, own in groups
+        }
 
     def at(self, times: Iterable[float]) -> pd.DataFrame:
         """The rows of `table` that hold at these times. After follow-up has ended, they are NaN."""
@@ -71,7 +75,8 @@ class SurvivalCurves:
             axes.fill_between(times, own["low"], own["high"], step="post", fc=colour, alpha=0.15)
             style = DASHES[place % len(DASHES)]
             (lines[name],) = axes.step(times, own["survival"], style, where="post", color=colour)
-        for text in axes.legend(lines.values(), map(str, lines), frameon=False).get_texts():
+        legend = axes.legend(lines.values(), map(str, lines), title=self.by, frameon=False)
+        for text in (legend.get_title(), *legend.get_texts()):
             text.set_parse_math(False)
         axes.set(ylim=(0, 1.02), ylabel="Share without the event", xmargin=0)
         axes.set_xlabel(self.outcome, parse_math=False)
@@ -121,7 +126,9 @@ def pool_survival(
     if chosen[0].robust:
         notes.append("The intervals take rows to be independent, and so may be too narrow.")
     table = pd.concat(curves, names=["group"])
-    return SurvivalCurves(table, model.meaning, len(chosen), level, tuple(notes))
+    return SurvivalCurves(
+        table, model.meaning, "".join(parts[1:]), len(chosen), level, tuple(notes)
+    )
 
 
 def _pool_curves(outcomes: list[Floats], level: float) -> pd.DataFrame:

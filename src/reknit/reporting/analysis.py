@@ -37,39 +37,38 @@ _MODELS = {
 
 
 def summarise_analysis(found: Analysis) -> dict[str, Any]:
-    hide, n_rows = _hiding_rare_labels(found), found.rows[1]
+    hide, n_rows, contrasts = _hiding_rare_labels(found), found.rows[1], found.contrasts
     complete = f" The {found.n_complete:,} complete cases stand beside it." * bool(found.n_complete)
-    summary = {
+    return {
         "subject": "analysis",
         "version": __version__,
         "patient_data": False,
         "verdict": {
-            "headline": found.title,
+            "headline": hide(found.title),
             "lead": f"{found.formula}, pooled over {found.m} imputations of "
             f"{counted(n_rows, 'row')}.{complete}",
-            "cautions": list(found.notes),
+            "cautions": list(map(hide, found.notes)),
         },
         "measure": found.measure,
         "level": f"{100 * found.level:g}%",
         "n_complete": found.n_complete,
-        "terms": _estimates(found, found.table, found.complete_cases),
-        "contrasts": [] if found.contrasts is None else _estimates(found, found.contrasts, None),
+        "terms": _estimates(found, found.table, found.complete_cases, hide),
+        "contrasts": [] if contrasts is None else _estimates(found, contrasts, None, hide),
         "tests": found.tests.dropna().reset_index().to_dict("records"),
-        "variances": found.variances,
-        "legend": found.legend,
+        "variances": {hide(name): value for name, value in found.variances.items()},
+        "legend": list(map(hide, found.legend)),
         "methods": " ".join([*_imputation(found), *_model(found)]),
     }
-    return _mapped(summary, hide)
 
 
 def _estimates(
-    found: Analysis, table: pd.DataFrame, complete: pd.DataFrame | None
+    found: Analysis, table: pd.DataFrame, complete: pd.DataFrame | None, hide: Callable[[str], str]
 ) -> list[dict[str, Any]]:
     # An intercept, a threshold or a spline's part is no effect to compare with the others.
     effects = [n for term, own in found.terms.items() for n in own if "spline(" not in term]
     beside = [None] * len(table) if complete is None else found.effects(complete)
     return [
-        {"term": name, "pooled": ours, "complete_cases": theirs, "plotted": name in effects}
+        {"term": hide(name), "pooled": ours, "complete_cases": theirs, "plotted": name in effects}
         | table.loc[name, ["p", "fmi"]].to_dict()
         for name, ours, theirs in zip(table.index, found.effects(table), beside, strict=True)
     ]
@@ -86,17 +85,6 @@ def _hiding_rare_labels(found: Analysis) -> Callable[[str], str]:
     labels = "|".join(map(re.escape, sorted(aliases, key=len, reverse=True))) or "(?!)"
     named = re.compile(rf"(?:(?<=\[)|(?<=\[T\.)|(?<== )|(?<=\|)|^)(?:{labels})(?=[\]|:,.]|$)")
     return lambda text: named.sub(lambda label: aliases[label[0]], text)
-
-
-def _mapped(value: Any, hide: Callable[[str], str]) -> Any:
-    """As JSON values, with each text hidden."""
-    if isinstance(value, dict):
-        return {hide(key): _mapped(item, hide) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_mapped(item, hide) for item in value]
-    if isinstance(value, float):
-        return float(np.nan_to_num(value))
-    return hide(value) if isinstance(value, str) else value
 
 
 def _imputation(found: Analysis) -> Iterator[str]:
@@ -138,6 +126,8 @@ def _model(found: Analysis) -> Iterator[str]:
             f"We fitted {found.formula} to {rows} records of each imputation, using {model}, and "
             "pooled the estimates by Rubin's rules, with Barnard and Rubin's degrees of freedom."
         )
+    if found.one_per_patient:
+        yield "Each patient counted once, with the values of their first record."
     if found.errors:
         yield f"Standard errors were {found.errors}."
     if len(found.tests):

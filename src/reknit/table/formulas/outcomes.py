@@ -45,8 +45,6 @@ def read_outcome(node: ast.expr, factors: Factors, family: str | None, rate: boo
             return read_outcome(condition, factors, family, rate)
         case ast.BinOp():
             raise ReknitError(f"A model has one outcome. For arithmetic, write I({name}).")
-        case ast.Call(ast.Name("C" | "factor"), [inner], []):
-            node = node if family or not _is_ordered(inner, factors) else inner
     if family == "cox" or name.startswith("Surv("):
         raise ReknitError(
             'The family "cox" goes with the outcome Surv(time, event) or Surv(start, stop, event).'
@@ -66,15 +64,12 @@ def read_outcome(node: ast.expr, factors: Factors, family: str | None, rate: boo
     return Response(chosen, meaning, (term,))
 
 
-def _is_ordered(node: ast.expr, factors: Factors) -> bool:
-    return (column := factors.column(node)) is not None and column.kind == "ordinal"
-
-
 def _choose(
     node: ast.expr, factor: Numbers | Labels, factors: Factors, family: str | None, rate: bool
 ) -> str:
     """The family, checked against the outcome's values."""
-    name, labelled = factor.name, isinstance(factor, Labels)
+    name, labelled, column = factor.name, isinstance(factor, Labels), factors.column(node)
+    kind = column and column.kind
     values = np.unique(factors.recorded(factor.source if isinstance(factor, Labels) else factor))
     if len(values) < 2:
         raise ReknitError(f"The outcome {name!r} does not vary. Choose another.")
@@ -84,14 +79,13 @@ def _choose(
             return "logistic"
         if rate and counts and not labelled:
             return "poisson"
-        return "ordinal" if _is_ordered(node, factors) else "multinomial" if labelled else "linear"
+        return "ordinal" if kind == "ordinal" else "multinomial" if labelled else "linear"
     if family == "logistic" and len(values) > 2:
         raise ReknitError(
             f"Logistic regression needs an outcome with two values, and {name!r} has "
             f"{len(values):,}. Give a condition, such as I(grade >= 2) or I(ward == 'east')."
         )
-    column = factors.column(node)
-    if family == "ordinal" and column is not None and column.kind == "nominal":
+    if family == "ordinal" and kind == "nominal":
         raise ReknitError(
             f'The order of {name!r} is not known. Give it kind = "ordinal" and its levels, from '
             "low to high, in a schema."
