@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -16,15 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from reknit import progress
 from reknit.engine.training import choose_device
 from reknit.errors import ReknitError
-from reknit.files import value_labels
 from reknit.files.model_file import write_model
 from reknit.imputers import completion, dask_frames, model_layout, quality
 from reknit.imputers.cells import list_cells
 from reknit.imputers.methods import make_method
 from reknit.imputers.methods.base import HeldOut, Method, Summary, Task
 from reknit.imputers.sampling import Deltas, Imputations, Shifts
+from reknit.imputers.tasks import task_for
 from reknit.settings import check_level, resolve_seed
-from reknit.table.analyses import drawn_analyses
 from reknit.table.frames import Table, as_frame, has_names, is_polars
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
@@ -102,12 +100,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"(shape={frame.shape}) while a minimum of 1 is required. Give it data."
             )
         plan = self.make_plan(frame)
-        view, seen = View(plan, frame), plan.method_columns
-        task = Task(seen.columns, seed, device, seen.repeats, view.placement.intercepts)
-        task = replace(task, censored=view.method_censored)
-        if schema.analysis:
-            analyses = drawn_analyses(schema.analysis, plan, view.codes, value_labels(frame))
-            task = replace(task, analysis=analyses)
+        view = View(plan, frame)
+        task = task_for(view, schema, seed, device)
         patients, timeline = view.method_patients, view.placement.timeline
         method = make_method(self.method, plan.structure.engine).along(timeline)
         gaps = quality.real_gaps(view)

@@ -37,6 +37,17 @@ class Task:
     # By fitted cell: -1 where the value lies below its code, as for `<0.5`, and 1 above.
     censored: Sides | None = None
     analysis: Sequence[Mapping[str, Any]] = ()  # the states of models that the draws must fit
+    # By a question's name, the columns that apply for only some of its answers.
+    follow_ups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def follow_up_places(self) -> dict[int, list[int]]:
+        """`follow_ups`, by position in `columns`."""
+        places = {column.name: place for place, column in enumerate(self.columns)}
+        return {
+            places[question]: own
+            for question, names in self.follow_ups.items()
+            if question in places and (own := [places[name] for name in names if name in places])
+        }
 
 
 class Summary(NamedTuple):
