@@ -1,6 +1,7 @@
 """Parquet, Excel, SPSS, Stata and SAS files."""
 
 import datetime
+import struct
 import zipfile
 from decimal import Decimal
 
@@ -180,6 +181,64 @@ def test_a_categorical_becomes_labelled_codes_in_its_order(tmp_path):
     table = reknit.read(tmp_path / "a.sav")
     assert value_labels(table) == {"grade": {1: "severe", 2: "mild"}}
     assert table["grade"].astype(float).fillna(0).tolist() == [2, 0, 1]
+
+
+def test_a_labelled_column_keeps_its_kind_without_attrs(spss):
+    table = reknit.read(spss).rename(columns={"pain": "ache"})
+    table.attrs = {}
+    assert reknit.Imputer("mean").fit(table).columns_.kind["ache"] == "ordinal"
+
+
+def test_spss_keeps_its_case_weight_and_text_widths(tmp_path):
+    table = pd.DataFrame({"note": ["é".ljust(300), ""], "x": [1.0, None], "w": [2.0, 3.0]})
+    pyreadstat.write_sav(table, path := tmp_path / "a.sav", column_labels={"x": "A label"})
+    raw = bytearray(path.read_bytes())
+    raw[76:80] = struct.pack("i", 32 + 7 + 2)  # the text takes two segments, of 32 and 7 records
+    path.write_bytes(raw)
+    reknit.write(reknit.read(path).fillna({"x": 5})[["w", "note", "x"]], path)
+    assert path.read_bytes()[76:80] == struct.pack("i", 1)
+    assert pyreadstat.read_sav(path)[1].original_variable_types["note"] == "A301"
+
+
+def test_a_transport_file_keeps_its_encoding_and_whole_characters(tmp_path):
+    table = pd.DataFrame({"word": ["caf~", "b"], "visit": [1.0, 2], "day": [22000.0, None]})
+    formats, path = {"visit": "TIMEPT", "day": "NLDATE20."}, tmp_path / "a.xpt"
+    pyreadstat.write_xport(table, path, column_labels={"day": "Entr~e"}, variable_format=formats)
+    path.write_bytes(path.read_bytes().replace(b"f~", b"f\xe9").replace(b"r~", b"r\xe9"))
+    table = reknit.read(path, encoding="cp1252")
+    assert (table["visit"].tolist(), table["day"][0].year) == ([1, 2], 2020)
+    reknit.write(table.ffill(), path)
+    assert b"caf\xe9" in path.read_bytes() and b"Entr\xe9e" in path.read_bytes()
+    path.write_bytes(path.read_bytes() + path.read_bytes()[240:])
+    with pytest.raises(reknit.ReknitError, match="2 tables"):
+        reknit.read(path)
+
+
+@pytest.mark.parametrize("suffix", [".xpt", ".dta"])
+def test_a_long_label_is_cut_between_characters(tmp_path, suffix):
+    label, path = "x" + "é" * 120, tmp_path / "a.sav"
+    pyreadstat.write_sav(pd.DataFrame({"x": [1.0]}), path, label[:30], [label])
+    reknit.write(reknit.read(path), path.with_suffix(suffix))
+    read = pyreadstat.read_xport if suffix == ".xpt" else pyreadstat.read_dta
+    assert label.startswith(read(path.with_suffix(suffix))[1].column_labels[0])
+
+
+def test_parquet_keeps_far_dates_padded_folders_and_string_views(tmp_path):
+    ends = [datetime.datetime(9999, 12, 31), None]
+    stored = pa.table({"site": ["007", "012"], "ends": ends})
+    old = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    for site, end in zip(("007", "012"), ends, strict=True):
+        (folder := tmp_path / "in" / f"site={site}").mkdir(parents=True)
+        pq.write_table(pa.table({"ends": pa.array([end], "timestamp[us]")}), folder / "a.pq", **old)
+    reknit.write(reknit.read(tmp_path / "in"), path := tmp_path / "a.parquet")
+    assert pq.read_table(path).to_pydict() == stored.to_pydict()
+    (tmp_path / "in" / "_delta_log").mkdir()
+    with pytest.raises(reknit.ReknitError, match="Delta"):
+        reknit.read(folder)
+    views = pa.table({"word": pa.array(["a", None], pa.string_view())})
+    pq.write_table(views, path)
+    reknit.write(reknit.read(path).ffill(), path)
+    assert pq.read_table(path).equals(pa.table({"word": ["a", "a"]}, views.schema))
 
 
 @pytest.fixture

@@ -143,6 +143,13 @@ def test_gaps_limits_and_labels(saved):
     assert table["d"].tolist() == ["1:40", "1:20", "1:40", "1:20"]
 
 
+def test_a_repeated_word_leaves_numbers_numbers_and_a_code_keeps_its_spelling(saved, written):
+    rows = "".join(f"{n};{n},5\n{n};<LOD\n" for n in range(9))
+    assert reknit.read(saved("id;x\n" + rows))["x"][:2].tolist() == ["0.5", "<LOD"]
+    table = reknit.read(saved("id,icd\n1,486\n2,401.9\n3,250.00\n4,\n"))
+    assert written(table.ffill()).endswith(b"4,250.00\n")
+
+
 def test_times_flags_zones_and_long_numbers(saved):
     text = (
         "at,ok,when,card\n9:30 PM,TRUE,2024-01-01T10:00:00+01:00,12345678901234567890\n"
@@ -162,6 +169,7 @@ def test_times_flags_zones_and_long_numbers(saved):
         ("id;x\n1;1,234\n2;12\n", "line 2.*--decimal", {"decimal": "comma"}, 1.234),
         ("id;x\n1;1,234\n2;12\n", "line 2.*--decimal", {"decimal": "point"}, 1234),
         ("id;x\n1;1.234\n2;980\n", "line 2.*--decimal", {"decimal": "comma"}, 1234),
+        ("id\tx\n1\t3.614\n2\t980\n", "line 2.*--decimal", {"decimal": "comma"}, 3614),
         ("x\n1,5\n2,5\n", "Row 2.*--separator", {"separator": ";"}, 1.5),
     ],
 )

@@ -24,7 +24,7 @@ from reknit.table.identifiers import names_a_key
 MOST_FOOTERS = 12
 FEWEST_VALUES = 6  # for a column to have a usual range
 
-_WORDS = r"(?s)\D+|[^-+<>≤≥$€£.\d]\S*[\s=(:].*|\d.* \D+ \D+"
+_WORDS = r"(?s)\D+|[^-+<>≤≥$€£.\d]\S*[\s=(:].*|\d\S*\D \D+|\d.* \D+ \D+"
 _NUMBER = re.compile(r"-?\d+(?:[.,](\d+))?")
 Verdict = Enum("Verdict", "DATA NOTE SUMMARY DOUBT")
 
@@ -67,7 +67,11 @@ class _Usual:
         low, high = np.quantile(self.numbers, [0.1, 0.9])
         mean = np.mean(_figures(above)[0] or [np.inf])
         is_far = not low - (high - low) <= number <= high + 3 * (high - low)
-        return is_far or decimals > max(self.decimals) or abs(number - mean) <= 0.5 / 10**decimals
+        return (
+            is_far
+            or decimals > np.quantile(self.decimals, 0.9)
+            or abs(number - mean) <= 0.5 / 10**decimals
+        )
 
 
 class _Window(dict[int, _Usual]):
