@@ -1,6 +1,7 @@
 """`reknit impute` and `reknit inspect`."""
 
 import json
+import signal
 import subprocess
 import sys
 import tomllib
@@ -155,10 +156,10 @@ def test_a_mistake_is_refused_before_training(run, no_training, tmp_path, argume
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".sav", ".dta"])
 def test_a_saved_model_fills_a_few_new_rows_with_empty_columns(run, table, tmp_path, suffix):
     old = table[["patient_id", "ward", "smoker", "age"]].assign(seen=pd.Timestamp("2024-03-04"))
-    old["code"] = "007"
+    old["code"], old["fasting"] = "007", old.index > 9
     old.loc[:9, ["seen", "code"]] = [pd.Timestamp("2024-01-01"), "012"]
     reknit.Imputer("median").fit(old).save("model")
-    new = old[:2].assign(ward="roof", smoker=np.nan, seen=np.nan, code=np.nan)
+    new = old[:2].assign(ward="roof", smoker=np.nan, seen=np.nan, code=np.nan, fasting=np.nan)
     reknit.write(new, f"new{suffix}")
     status, said = run("impute", f"new{suffix}", "-o", f"out{suffix}", "--model", "model")
     assert status == 0
@@ -166,6 +167,7 @@ def test_a_saved_model_fills_a_few_new_rows_with_empty_columns(run, table, tmp_p
     expected = ["roof", old["smoker"].mode()[0], pd.Timestamp("2024-03-04"), "007"]
     filled = reknit.read(f"out{suffix}")
     assert filled.loc[1, ["ward", "smoker", "seen", "code"]].tolist() == expected
+    assert filled["fasting"].dtype == (float if suffix in (".sav", ".dta") else bool)
 
 
 def test_a_saved_model_takes_no_other_settings(run, model):
@@ -181,6 +183,56 @@ def test_an_interrupted_run_leaves_nothing(run, model, tmp_path, monkeypatch):
     monkeypatch.setattr("reknit.imputers.filling.batches.cells_lines", interrupt)
     assert run("impute", "in.csv", "-o", "out.csv", "--model", model)[0] != 0
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_an_unwritable_output_is_refused_by_its_own_name(run, no_training, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied", ".reknit-draft")
+
+    monkeypatch.setattr("tempfile.mkdtemp", refuse)
+    assert "Cannot write out.csv: Permission" in run("impute", "in.csv", "-o", "out.csv")[1]
+
+
+def test_a_closed_terminal_leaves_nothing(tmp_path):
+    script = (
+        "import os, signal, reknit.files.formats as f; from reknit.cli.main import main;"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL);"
+        "f.open_table = lambda *_: os.kill(os.getpid(), signal.SIGHUP); main()"
+    )
+    ended = subprocess.run([sys.executable, "-c", script, "impute", "in.csv", "-o", "out.csv"])
+    assert ended.returncode == 128 + signal.SIGHUP
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_a_second_run_loses_no_record_schema_or_privacy(run, tmp_path):
+    (tmp_path / "out.csv").touch(0o600)
+    run("impute", "in.csv", "-o", "out.csv", "--method", "mean")
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("out.*")} == {0o600}
+    record = (tmp_path / "out.cells.csv").read_bytes()
+    for source, output, cells in [
+        ("out.csv", "out.xlsx", "out.xlsx.cells.csv"),
+        ("in.csv", "out.csv", "out.cells.csv"),
+    ]:
+        assert f"{cells} lists" in run("impute", source, "-o", output, "--method", "mean")[1]
+        assert (tmp_path / "out.cells.csv").read_bytes() == record
+    (tmp_path / "s.toml").write_text("# edited")
+    assert "may hold your edits" in run("inspect", "in.csv", "--write-schema", "s.toml")[1]
+    assert (tmp_path / "s.toml").read_text() == "# edited"
+
+
+def test_a_stack_holds_plain_values(run, table, model):
+    typed = table.assign(ward=table["ward"].where(table.index % 4 > 0, table["ward"].str.upper()))
+    typed["age"] = typed["age"].map("{:.0f} years".format)
+    typed.to_csv("typed.csv", index=False, sep=";", decimal=",")
+    run("impute", "typed.csv", "-o", "a.csv", "--model", model, "--imputations", 1)
+    run("impute", "in.csv", "-o", "b.csv", "--model", model, "--imputations", 1)
+    pd.testing.assert_frame_equal(pd.read_csv("a.csv"), pd.read_csv("b.csv"))
+
+
+def test_a_sas_stack_has_no_original(run, model):
+    run("impute", "in.csv", "-o", "stack.xpt", "--model", model, "--imputations", 2)
+    assert reknit.read("stack.xpt")["_Imputation_"].tolist() == [1] * 120 + [2] * 120
+    assert run("pool", "stack.xpt", "--formula", "sbp ~ age")[0] == 0
 
 
 def test_the_summary_stays_short_for_many_columns(run):

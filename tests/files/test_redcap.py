@@ -119,3 +119,78 @@ def test_a_wrong_dictionary_is_refused(dictionary, export, tmp_path):
     export.to_csv(tmp_path / "data.csv")
     with pytest.raises(reknit.ReknitError, match="not a REDCap data dictionary"):
         read_schema(tmp_path / "data.csv", export)
+
+
+@pytest.fixture
+def fill(run, tmp_path, monkeypatch):
+    """The columns through the command, as text. A field is: name, type, choices, logic, tags."""
+    monkeypatch.chdir(tmp_path)
+
+    def fill(columns, *fields, output="out.csv"):
+        rows = [[name, "form", *rest] for name, *rest in [("record", "text"), *fields]]
+        headings = [*HEADINGS[:4], HEADINGS[-1], "Field Annotation"]
+        pd.DataFrame(rows).reindex(columns=range(6)).to_csv("d.csv", header=headings, index=False)
+        pd.DataFrame(columns).rename_axis("record").to_csv("in.csv")
+        status, said = run(
+            "impute", "in.csv", "-o", output, "--schema", "d.csv", "--method", "mean"
+        )
+        assert status == 0, said
+        read = pd.read_csv if output == "out.csv" else pd.read_excel
+        return read(output, dtype=str, keep_default_na=False).to_dict("list")
+
+    return fill
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.xlsx"])
+def test_labels_are_answers_also_where_they_look_like_gaps(fill, output):
+    columns = {"rx___1": ["Aspirin", "", "", "Aspirin"], "q": ["N/A", "No", "No", ""]}
+    fields = ("rx", "checkbox", "1, <b>Aspirin</b>"), ("q", "radio", "1, Yes | 0, No | 2, N/A")
+    filled = fill(columns, *fields, output=output)
+    assert (filled["rx___1"], filled["q"]) == (columns["rx___1"], ["N/A", "No", "No", "No"])
+
+
+def test_logic_and_calculations_use_the_codes_of_labels(fill):
+    pain = ["Mild", "Bad", "Bad", "Mild", "Bad", "Bad"]
+    filled = fill(
+        {"pain": pain, "dose": ["", 5, "", "", 5, 6], "twice": [2, 8, "", "", 8, 8]},
+        ("pain", "radio", "4, Bad | 1, Mild"),
+        ("dose", "text", "", "[pain] >= 2"),
+        ("twice", "text", "", "", "@CALCTEXT([pain] * 2)"),
+    )
+    assert (filled["dose"], filled["twice"]) == (["", "5", "5", "", "5", "6"], list("288288"))
+
+
+def test_missing_data_codes_are_gaps_and_a_calculated_date_is_not_guessed(fill):
+    filled = fill(
+        {
+            "q": ["UNK", "UNK", "NASK", "NA", "", 1, 1, 0],
+            "due": ["2024-01-31", "2024-03-01", ""] * 2 + ["2024-05-05"] * 2,
+        },
+        ("q", "yesno"),
+        ("due", "text", "", "", "@CALCDATE([q], 7, 'd')"),
+        ("page", "descriptive", "<p>a, b|\n" * 20_000),
+    )
+    assert (filled["q"], filled["due"][2]) == (["1", "1", "1", "NA", "1", "1", "1", "0"], "")
+
+
+def test_the_checkboxes_of_an_unopened_form_are_gaps(fill):
+    filled = fill(
+        {
+            "sx___1": [1, 1, 1, 0, 0, 0, 0, 0],
+            "n": [1, 2, 3, 4, *[""] * 4],
+            "form_complete": [2, 2, 2, *[0] * 5],
+        },
+        ("sx", "checkbox", "1, Cough"),
+        ("n", "text"),
+    )
+    assert filled["sx___1"] == list("11101111")
+
+
+def test_a_form_may_repeat_in_one_event_only(fill):
+    columns = {
+        "redcap_event_name": ["first", "first", "next"] * 2,
+        "redcap_repeat_instrument": ["", "form", ""] * 2,
+        "form_complete": ["", 2, 2] * 2,
+        "hb": ["", 13, 14, "", "", ""],
+    }
+    assert list(map(bool, fill(columns, ("hb", "text"))["hb"])) == [False, True, True] * 2

@@ -12,7 +12,7 @@ from reknit.table import stack
 from reknit.table.frames import Table, as_frame, has_names
 from reknit.table.schema import DESIGN_KEYS, Schema, SchemaLike, as_schema
 
-BLOCK_NAMES = (*(names.block for names in stack.ALL), "_mi_m", "_mj", "_Imputation_")
+BLOCK_NAMES = (*(names.block for names in stack.ALL), "_mi_m", "_mj", "_IMP_")
 ROW_NAMES = (*(names.row for names in stack.ALL), "_mi_id", "_mi_miss", "_mi")
 MOST_COMPARED = 5
 

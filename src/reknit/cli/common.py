@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reknit.atomic import check_target
 from reknit.errors import ReknitError
 
 Source = Annotated[Path, typer.Argument(metavar="IN", help="The table to read.")]
@@ -83,8 +84,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
     """Refuse, before any work, an output that would replace an input or another output."""
     taken = [path for path in inputs if path is not None]
     for output in filter(None, outputs):
-        if not output.parent.is_dir():
-            raise ReknitError(f"Cannot write {output}: its folder does not exist. Create it.")
+        check_target(output)
         for other in taken:
             linked = output.exists() and other.exists() and output.samefile(other)
             if linked or output.resolve() == other.resolve():

@@ -214,8 +214,7 @@ def _say_summary(
     output, cells, *others = outputs
     say(f"\nWrote {', '.join(map(str, [output, *others]))}. {cells} lists every gap.")
     if request.m:
-        say(
-            f'Block 0 is the original. To analyse the stack: reknit pool {output} --formula "y ~ x"'
-        )
+        original = "" if output.suffix.lower() == ".xpt" else "Block 0 is the original. "
+        say(f'{original}To analyse the stack: reknit pool {output} --formula "y ~ x"')
     elif summary.filled_by_column(gaps):
         say("These are best guesses. For statistics, use --imputations 20.")

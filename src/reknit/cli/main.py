@@ -43,9 +43,17 @@ for _name in COMMANDS:
         app.command(_name)(_command)
 
 
+def _end(number: int, frame: object) -> None:
+    """Ending by exception lets drafts of output files be removed."""
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal sends its signal twice
+    sys.exit(128 + number)
+
+
 def main() -> None:
-    # Ending by exception lets drafts of output files be removed.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    for ending in signal.Signals:
+        is_ignored = signal.getsignal(ending) == signal.SIG_IGN  # as under nohup
+        if ending.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and not is_ignored:
+            signal.signal(ending, _end)
     try:
         app(prog_name="reknit")
     except (ReknitError, OSError) as error:

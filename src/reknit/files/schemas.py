@@ -16,8 +16,8 @@ from reknit.table.spelling import as_level, number_text
 
 _PREFACE = """\
 # A schema for reknit. Edit it, and pass it with --schema. Whatever you delete is inferred again.
-# A column's keys: kind, levels, min, max, decimals, missing, not_applicable, applies_if, equals,
-# role (fill, predictor or ignore) and fill_anyway. Above the columns may stand, for example:
+# A column's keys: kind, levels, min, max, decimals, missing, missing_if, not_applicable,
+# applies_if, equals, role (fill, predictor or ignore) and fill_anyway. Above them may stand:
 # group = "patient_id"
 # constraints = ["dbp < sbp"]
 

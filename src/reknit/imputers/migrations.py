@@ -6,6 +6,7 @@ from typing import Any
 
 def upgrade(state: dict[str, Any]) -> None:
     _add_what_grades_need(state)
+    state["plan"].setdefault("missing_if", {})
     _add_how_cells_are_read(state)
 
 

@@ -106,6 +106,7 @@ def _plan_state(plan: Plan) -> dict[str, Any]:
         "equals": plan.equals,
         "applies_if": plan.applies_if,
         "inferred": plan.inferred,
+        "missing_if": plan.missing_if,
         "relations": plan.relations,
         **plan.structure.state(),
     }
@@ -130,4 +131,5 @@ def _plan(state: dict[str, Any]) -> Plan:
         state["applies_if"],
         tuple(state["inferred"]),
         tuple(state["relations"]),
+        missing_if=state["missing_if"],
     )

@@ -21,8 +21,6 @@ class FileNotes(dict[str, Any]):
         Whatever `reknit.write` needs to give the file back as it came.
     """
 
-    columns: Any = {}  # noqa: RUF012
-
     def __init__(
         self, codes: "dict[str, pd.Series[str]] | None" = None, source: Any = None
     ) -> None:

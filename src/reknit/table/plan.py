@@ -15,7 +15,7 @@ from reknit.table.column import Column
 from reknit.table.deaths import living_conditions, spare_the_living
 from reknit.table.discretion import lend_labels, mark_rare, withhold
 from reknit.table.events import count_patients, spare_blanks
-from reknit.table.expressions import negated
+from reknit.table.expressions import Expression, negated
 from reknit.table.kinds import as_labels, decide
 from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.notes import notes_of
@@ -43,6 +43,7 @@ class Plan:
     inferred: tuple[str, ...] = ()  # the columns whose `applies_if` came from the data
     relations: tuple[str, ...] = ()  # and those whose `equals` did
     scarce: tuple[str, ...] = ()  # modelled columns that so few patients have that none is saved
+    missing_if: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def infer(cls, frame: pd.DataFrame, schema: Schema, averages: bool = False) -> "Plan":
@@ -62,6 +63,7 @@ class Plan:
             (*schema.constraints, *structure.ties),
             {name: entry.equals for name, entry in entries.items() if entry.equals},
             {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
+            missing_if=_missing_if(entries),
         )
         plan = plan._with_relations(codes, entries)
         plan = plan._with_conditions(codes, entries, patients, fixed)
@@ -229,7 +231,7 @@ class Plan:
                 f"The columns differ from those at fit: this table {' and '.join(problems)}. Give "
                 "it the same columns, in any order (an empty one will do), or fit again."
             )
-        return _codes(table, self.columns)
+        return _codes(table, self.columns, self.missing_if)
 
     def declined(self, table: Profiles) -> Mask:
         """Cells that hold, or held in their file, a code that means "does not apply"."""
@@ -274,10 +276,24 @@ def _structure(table: Profiles, schema: Schema) -> Structure:
     return next(filter(None, (kind.find(table, schema) for kind in structures())))
 
 
-def _codes(table: Profiles, columns: Sequence[Column]) -> Floats:
+def _missing_if(entries: Entries) -> dict[str, str]:
+    return {name: entry.missing_if for name, entry in entries.items() if entry.missing_if}
+
+
+def _codes(table: Profiles, columns: Sequence[Column], missing_if: dict[str, str]) -> Floats:
     codes = np.empty(table.frame.shape, order="F")
     for position, column in enumerate(columns):
         codes[:, position] = column.codes(table[column.name])
+        # The reader takes N/A for a gap, but the schema may list it among the levels.
+        for code, level in enumerate(column.levels):
+            if spelling.is_label_gap(level):
+                texts = notes_of(table.frame).codes.get(column.name, pd.Series(dtype=object))
+                spelt = texts.reindex(table.frame.index).fillna("").eq(level).to_numpy()
+                codes[spelt & (table[column.name].positions < 0), position] = code
+    found = {name: Expression(text, columns).evaluate(codes) for name, text in missing_if.items()}
+    for position, column in enumerate(columns):
+        if column.name in found:
+            codes[found[column.name] == 1, position] = np.nan
     return codes
 
 
@@ -288,7 +304,7 @@ def _columns(
     columns = [decide(table[name], entry) for name, entry in entries.items()]
     patients = structure.patients(table, columns)
     columns = [_once_each(c, table[c.name], entries[c.name], patients) for c in columns]
-    codes, firsts = _codes(table, columns), first_rows(patients)
+    codes, firsts = _codes(table, columns, _missing_if(entries)), first_rows(patients)
     numeric = [
         position
         for position, (column, entry) in enumerate(zip(columns, entries.values(), strict=True))
@@ -331,15 +347,10 @@ def _once_each(column: Column, profile: Profile, entry: ColumnSchema, patients: 
 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
-    """Each column's schema entry, over what its file implies."""
     for name in (*schema.columns, *schema.survey.names):
         if name not in frame.columns:
             raise no_such_column(name, frame.columns)
-    implied = notes_of(frame).columns
-    entries = {
-        name: schema.columns.get(name, ColumnSchema()).over(implied.get(name, {}))
-        for name in frame.columns
-    }
+    entries = {name: schema.columns.get(name, ColumnSchema()) for name in frame.columns}
     # A survey's design predicts, and is never filled.
     for name, kind in ((schema.survey.weights, "continuous"), (schema.survey.strata, "nominal")):
         if name and entries[name].role != "ignore":

@@ -21,7 +21,7 @@ class StackNames(NamedTuple):
 R = StackNames(".imp", ".id")
 SPSS = StackNames("Imputation_", "Row_")
 STATA = StackNames("mi_m", "mi_id")
-SAS = StackNames("_IMP_", "_ROW_")
+SAS = StackNames("_Imputation_", "_ROW_")
 ALL = (R, SPSS, STATA, SAS)
 
 

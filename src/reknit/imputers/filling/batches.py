@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from reknit import progress
+from reknit.arrays import Floats
 from reknit.errors import ReknitError, listing
 from reknit.files import formats
 from reknit.files.changes import bare
@@ -21,8 +22,12 @@ from reknit.imputers.cells import FIELDS, with_limits
 from reknit.imputers.filling.stream import Counts, Stream
 from reknit.imputers.imputer import Imputer
 from reknit.imputers.sampling import Deltas
-from reknit.table.schema import Schema
-from reknit.table.stack import names_for
+from reknit.table import spelling
+from reknit.table.insertion import insert
+from reknit.table.notes import notes_of
+from reknit.table.plan import Plan
+from reknit.table.schema import LEVEL_KINDS, NUMBER_KINDS, Schema
+from reknit.table.stack import SAS, names_for
 
 Map = Callable[[Callable[[pd.DataFrame], Any], Iterable[pd.DataFrame]], Iterator[Any]]
 
@@ -86,20 +91,59 @@ def fill_file(
 def _fill_batch(imputer: Imputer, request: Request, table: pd.DataFrame) -> Filled:
     """`table` is indexed by its rows' places in the whole file."""
     plan, (filled, cells) = imputer.plan_, imputer.fill(table, request.level)
+    if request.m is None and request.output.suffix.lower() == ".xlsx":
+        filled, cells = _sparing_formulas(filled, cells)
     gaps: Any = cells.value_counts(["column", "status", "reason"], sort=False).to_dict()
-    tables: Iterable[pd.DataFrame] = [filled]
-    if request.m is not None:
-        if (view := imputer.view(table)).censored.any():
-            cells = with_limits(cells, view)
-        first_row = int(table.index[0])
-        drawn = imputer.iter_samples(table, request.m, delta=request.delta, first_row=first_row)
-        # Other programs would take a code such as the schema's 999 for a measurement.
-        tables = (
-            each.mask(pd.DataFrame(np.isnan(plan.encode(each)), each.index, plan.names))
-            for each in chain([table], drawn)
-        )
-    blocks = [formats.render(as_block(t, n, request), request.output) for n, t in enumerate(tables)]
+    if request.m is None:
+        blocks = [formats.render(_with_levels(filled, plan), request.output)]
+        return Filled(len(table), blocks, cells_lines(cells), Counts.of(table, plan, gaps))
+    if (view := imputer.view(table)).censored.any():
+        cells = with_limits(cells, view)
+    first_row = int(table.index[0])
+    drawn = imputer.iter_samples(table, request.m, delta=request.delta, first_row=first_row)
+    original = _plain(table, plan, np.where(view.censored, np.nan, plan.encode(table)))
+    blocks = [
+        formats.render(as_block(block, number, request), request.output)
+        for number, block in enumerate(chain([original], (_plain(t, plan) for t in drawn)))
+        if number or names_for(request.output) != SAS  # which analyses every block that it finds
+    ]
     return Filled(len(table), blocks, cells_lines(cells), Counts.of(table, plan, gaps))
+
+
+def _sparing_formulas(filled: pd.DataFrame, cells: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+    """A workbook's formula stays, also where it has no result."""
+    source = notes_of(filled).source
+    for name, computed in source.computed.items() if source else ():
+        filled[name] = filled[name].mask(computed)
+        own = (cells["column"] == name) & cells["row"].isin(filled.index[computed])
+        cells.loc[own, ["value", "low", "high", "probability"]] = np.nan
+        cells.loc[own, ["status", "reason"]] = ["unfilled", "a formula of the workbook"]
+    return filled, cells
+
+
+def _with_levels(table: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+    """A declared level such as N/A was read as a gap, and another format would lose it."""
+    for column in plan.columns:
+        spelt = [level for level in column.levels if level and spelling.is_label_gap(level)]
+        if spelt and (texts := notes_of(table).codes.get(column.name)) is not None:
+            table[column.name] = table[column.name].fillna(texts[texts.isin(spelt)])
+    return table
+
+
+def _plain(table: pd.DataFrame, plan: Plan, codes: Floats | None = None) -> pd.DataFrame:
+    """Values as the model reads them, so that any program fits the same model to a stack.
+
+    Each label has one spelling, numbers are bare, and a gap holds no code such as 999.
+    """
+    codes = replace(plan, missing_if={}).encode(table) if codes is None else codes
+    plain = table.copy(deep=False)
+    for column, own in zip(plan.columns, codes.T, strict=True):
+        cells, rows = table[column.name].mask(np.isnan(own)), np.flatnonzero(np.isfinite(own))
+        if cells.dtype.kind in "OU" and column.kind in (*NUMBER_KINDS, *LEVEL_KINDS) and len(rows):
+            values = column.decode(own[rows])
+            cells = insert(cells, column, rows, values.where(values != "", "(blank)"))
+        plain[column.name] = cells
+    return plain
 
 
 def as_block(table: pd.DataFrame, number: int, request: Request) -> pd.DataFrame:
