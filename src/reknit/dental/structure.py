@@ -1,5 +1,6 @@
 """The Structure of a periodontal chart: a method sees one row per mouth, however it was saved."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -107,7 +108,25 @@ class Mouths(Structure):
         ]
         seen = [columns[origin] for origin in plain + sites] + present
         origins = np.array([*plain, *sites, *[-1] * len(present)], dtype=np.int64)
-        return MethodColumns(seen, origins, _repeats(chart, seen, len(plain)))
+        repeats = replace(
+            _repeats(chart, seen, len(plain)), differences=self._recessions(len(plain))
+        )
+        return MethodColumns(seen, origins, repeats)
+
+    def _recessions(self, n_outside: int) -> list[tuple[int, int, int]]:
+        """The sums by the method's columns, as recession and the two whose difference it is."""
+        places: dict[str, dict[tuple[int, int], int]] = defaultdict(dict)
+        for place, (entry, tooth, site) in enumerate(self.chart.recorded, n_outside):
+            places[self.chart.entries[entry].column][tooth, site] = place
+        found = []
+        for attachment, depth, recession, sign in self.sums:
+            plus, minus = (places[name] for name in (attachment, depth)[::sign])
+            found += [
+                (place, plus[site], minus[site])
+                for site, place in places[recession].items()
+                if site in plus and site in minus
+            ]
+        return found
 
     def place(self, table: Profiles, columns: Sequence[Column], codes: Floats) -> Placement:
         chart, positions = self.chart, {column.name: p for p, column in enumerate(columns)}

@@ -12,17 +12,24 @@ from reknit.table.column import Column
 
 @dataclass(frozen=True)
 class Repeats:
-    """Columns that repeat over related positions. Each fills one slot of one position."""
+    """Columns that repeat over related positions. Each fills one slot of one position.
+
+    A context column among them is 0 in the rows where its position does not exist.
+    """
 
     columns: Ints  # (n_positions, n_slots): the column in each slot, or -1
     neighbours: Ints  # (n_positions, n_relations): the related position, or -1
     sorts: Ints  # (n_positions,): positions of one sort resemble each other
     measures: Ints  # (n_slots,): slots of one measure share a scale
     parts: Ints  # (n_slots,): slots of one part are examined together
+    # Three columns each, of which the first is the second less the third.
+    differences: Sequence[tuple[int, int, int]] = ()
 
     def renumbered(self, new_positions: Ints) -> "Repeats":
         """The same structure after column c has moved to `new_positions[c]`."""
-        return replace(self, columns=np.append(new_positions, -1)[self.columns])
+        differences = [tuple(new_positions[list(three)].tolist()) for three in self.differences]
+        columns = np.append(new_positions, -1)[self.columns]
+        return replace(self, columns=columns, differences=differences)
 
 
 @dataclass(frozen=True)
