@@ -130,3 +130,22 @@ def test_periods_of_follow_up_give_the_curve_of_whole_patients():
 def test_mistakes_are_explained(name, formula, schema, message):
     with pytest.raises(ReknitError, match=message):
         pool_regression(stack(name), formula, schema=schema)
+
+
+def test_a_cox_model_takes_no_later_visit_for_a_first_one_that_is_empty():
+    table = stack("visits").query("`.imp` == 1").drop(columns=".imp")
+    table["until"] = table.groupby("patient").until.transform("max") + table.patient % 5
+    table.loc[(table.week == 0) & (table.patient <= 4), "score"] = np.nan
+    fitted = pool_regression([table[::-1]] * 2, "Surv(until, died) ~ score")
+    assert fitted.rows == (26, 26)
+
+
+def test_a_column_left_for_its_rarity_stops_pooling_and_one_left_for_the_dead_does_not():
+    rng = np.random.default_rng(0)
+    died = rng.random(300) < 0.3
+    table = pd.DataFrame({"age": rng.normal(60, 9, 300), "died": 1 * died})
+    table["dose"] = np.where(np.arange(300) < 12, rng.normal(size=300), np.nan)
+    table["followup_score"] = np.where(died, np.nan, rng.normal(size=300))
+    with pytest.raises(ReknitError, match=r"few patients.*fill_anyway"):
+        pool_regression([table] * 2, "age ~ dose")
+    assert "Left out" in pool_regression([table] * 2, "followup_score ~ age").notes[0]

@@ -18,10 +18,11 @@ from reknit.errors import ReknitError
 from reknit.settings import check_level
 from reknit.table.column import Column
 from reknit.table.formulas import Term
-from reknit.table.formulas.factors import FEWEST_SHARING, Factors, holds_labels
+from reknit.table.formulas.factors import Factors, holds_labels
 from reknit.table.formulas.syntax import Spelling
 from reknit.table.formulas.terms import Labels
 from reknit.table.frames import Table
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.patients import first_rows
 from reknit.table.schema import LEVEL_KINDS, NUMBER_KINDS, SchemaLike
 from reknit.words import number
@@ -91,7 +92,7 @@ class _Summary:
             others = [n for n in stack.first if n not in (*keys, *stack.schema.survey.names)]
             found = (read_column(stack, str(name)) for name in others)
             names = [
-                column.name for column in found if column.kind in (*NUMBER_KINDS, *LEVEL_KINDS)
+                c.name for c in found if c.kind in (*NUMBER_KINDS, *LEVEL_KINDS) and not c.pair
             ]
         names = [check(str(name)) for name in ([names] if isinstance(names, str) else names)]
         if not names:
@@ -129,7 +130,7 @@ class _Summary:
             places = Term.of(labels.positions()).on(self.variables.codes[0])[:, 0]
             patients = pd.Series(self._design.patients(self._stack.tables[0]))
             counts = patients.groupby(places).nunique().nlargest(MOST_LABELS)
-            kept = np.isin(np.arange(len(names)), counts.index[counts >= FEWEST_SHARING])
+            kept = np.isin(np.arange(len(names)), counts.index[counts >= FEWEST_PATIENTS])
             if not kept.all():
                 coding = np.column_stack([coding[:, kept], ~kept])
                 names = [*np.array(names)[kept].tolist(), OTHERS]

@@ -12,6 +12,8 @@ from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, listing
 from reknit.files import value_labels
 from reknit.table.column import Column
+from reknit.table.deaths import find_deaths
+from reknit.table.expressions import Expression
 from reknit.table.formulas import Term
 from reknit.table.formulas.factors import Factors
 from reknit.table.formulas.syntax import Spelling
@@ -83,16 +85,26 @@ def _encode(column: Column, series: "pd.Series[float]") -> Floats:
 
 
 def refuse_guesses(plan: Plan, names: Iterable[str]) -> None:
-    """No row leaves an analysis because a column only seemed not to apply to it."""
+    """No row leaves an analysis because a column only seemed not to apply to it.
+
+    That the dead were not measured is no guess.
+    """
+    deaths = {place for death in find_deaths(plan.columns) for place in (death.flag, death.when)}
     for name in names:
-        if name in plan.inferred:
-            condition = plan.applies_if[name]
-            raise ReknitError(
-                f"Column {name!r} was recorded only where {condition}, and the other rows would "
-                f"leave the analysis. Say which is meant, under [columns.{name}] in a schema. If "
-                f"it does not apply to them, write applies_if = '{condition}'. If it was only not "
-                "recorded there, write fill_anyway = true, and impute again."
-            )
+        column, condition = plan.columns[plan.positions[name]], plan.applies_if.get(name, "")
+        if name in plan.inferred and not Expression(condition, plan.columns).reads <= deaths:
+            cause = f"it was never recorded where {plan.never_recorded(name)}"
+            rule = f"applies_if = '{condition}'"
+        elif column.left:
+            cause = f'{column.left}. If a blank means "no" or 0, write that in the table'
+            rule = 'role = "predictor"'
+        else:
+            continue
+        raise ReknitError(
+            f"Rows would leave the analysis because {name!r} stayed empty: {cause}. A schema can "
+            f"say what is meant, for that column. If it does not apply to those rows, write "
+            f"{rule}. If it was only not recorded, write fill_anyway = true, and impute again."
+        )
 
 
 def rows_where(condition: str, tables: list[pd.DataFrame], schema: Schema) -> list[Mask]:

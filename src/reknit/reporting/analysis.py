@@ -22,8 +22,8 @@ from reknit.reporting.plots.plot import (
     name_axis,
     number_axis,
 )
-from reknit.reporting.summary.disclosure import FEWEST_PATIENTS
 from reknit.reporting.summary.manuscript import method_words
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.words import counted, joined, percent
 
 ROW_HEIGHT, APART = 34, 0.16  # pixels, and the share of a row between its two intervals

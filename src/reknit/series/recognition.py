@@ -94,7 +94,7 @@ def _is_worded(profile: Profile) -> bool:
 
 def _is_free(name: str, schema: Schema) -> bool:
     entry = schema.columns.get(name, ColumnSchema())
-    taken = name in (schema.group, schema.time, schema.cluster)
+    taken = name in (schema.group, schema.time, schema.cluster, *schema.survey.names)
     return not (taken or entry.equals or entry.role == "ignore")
 
 

@@ -16,11 +16,11 @@ from reknit.table.column import Column
 from reknit.table.expressions import Expression
 from reknit.table.formulas.syntax import Spelling
 from reknit.table.formulas.terms import Labels, Numbers, Spline
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.schema import PASSED_KINDS
 from reknit.table.spelling import as_number, exact_key, is_padded_code, loose_key, number_text
 
 MOST_SPLINE_TERMS = 20
-FEWEST_SHARING = 5  # a value that fewer rows have is a patient's own
 
 Factor = Numbers | Labels | Spline
 ValueLabels = Mapping[str, Mapping[Any, str]]  # by column, the label of each code, as in SPSS
@@ -71,6 +71,8 @@ class Factors:
                 f"Column {column.name!r} is taken for {column.kind}, not for a variable. If it "
                 'holds labels, declare kind = "nominal" for it in a schema.'
             )
+        if column.pair:
+            raise ReknitError(f"Column {column.name!r} holds two numbers a cell. Split it in two.")
         return column
 
     def read(self, node: ast.expr) -> Factor:
@@ -107,7 +109,7 @@ class Factors:
         def present() -> list[float]:
             codes, counts = np.unique(self.recorded(source), return_counts=True)
             shown = self.exact or len(codes) <= 2 or (column is not None and bool(column.levels))
-            return codes[counts >= (1 if shown else FEWEST_SHARING)].tolist()
+            return codes[counts >= (1 if shown else FEWEST_PATIENTS)].tolist()
 
         codes = self.learn(f"levels of {name}", present)
         if column is not None and column.is_label:
@@ -144,7 +146,7 @@ class Factors:
     def _spline(self, name: str, source: Numbers, n_terms: object) -> Spline:
         def place() -> list[list[float]]:
             values = np.sort(self.recorded(source))
-            inner = values if self.exact else values[FEWEST_SHARING - 1 : 1 - FEWEST_SHARING]
+            inner = values if self.exact else values[FEWEST_PATIENTS - 1 : 1 - FEWEST_PATIENTS]
             distinct = np.unique(inner)
             if not isinstance(n_terms, int) or not 2 <= n_terms <= MOST_SPLINE_TERMS:
                 raise ReknitError(

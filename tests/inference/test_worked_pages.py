@@ -1,0 +1,42 @@
+"""The worked pages' examples run as written, and show what the pages say."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def run_page(run, tmp_path, monkeypatch):
+    """Run a page's blocks in order, and give the names that they defined."""
+
+    def run_page(name):
+        monkeypatch.chdir(tmp_path)
+        names = {}
+        for language, text in re.findall(r"```(\w+)\n(.*?)```", (DOCS / name).read_text(), re.S):
+            if language == "python":
+                exec(text, names)
+            for line in text.splitlines() if language == "sh" else ():
+                status, printed = run(*shlex.split(line, comments=True)[1:])
+                assert status == 0, printed
+        return names
+
+    return run_page
+
+
+def test_the_survival_cohort(run_page):
+    names = run_page("survival.md")
+    marker = names["found"].table.loc["log2(marker)"]
+    assert marker.hazard_ratio_low < 2 < marker.hazard_ratio_high
+    low, high = names["curves"].at([1095]).survival
+    assert high < low
+
+
+def test_the_prediction_model(run_page):
+    names = run_page("prediction.md")
+    assert names["areas"].min() > 0.6
+    assert "naca_score" not in names["model"][0].columns_.index
+    assert min(names["risks"]) < names["risk"] < max(names["risks"])
