@@ -79,3 +79,34 @@ def test_a_group_at_the_end_of_a_continuous_scale(sign, condition):
     assert conditions(pd.DataFrame({"weight": sign * weight, "head": head})) == {"head": condition}
     tail = weight.where(weight < 80)
     assert not conditions(pd.DataFrame({"weight": sign * weight, "other": tail}))
+
+
+@pytest.mark.parametrize(
+    ("name", "stayed", "left"),
+    [
+        ("completed", "yes", "no"),
+        ("Censored", 0, 1),
+        ("n_visits_attended", 4, 2),
+        ("x", "ok", "withdrew"),
+    ],
+)
+def test_a_column_that_says_who_was_measured_is_no_gate(name, stayed, left):
+    gone = TRUTH.index % 3 == 0
+    table = TRUTH.assign(sbp=TRUTH["sbp"].mask(gone), **{name: np.where(gone, left, stayed)})
+    plan = Plan.infer(table, Schema())
+    assert not plan.applies_if
+    assert not plan.columns[-1].modelled
+
+
+@pytest.mark.parametrize(
+    ("gate", "target", "is_gate"),
+    [
+        ("completed_school", "grade", True),
+        ("abgebrochen", "sbp_12", False),
+        ("died", "sbp_12", True),
+    ],
+)
+def test_other_headings_are_gates_unless_the_group_was_measured_before(gate, target, is_gate):
+    flag = TRUTH.index % 3 == 0
+    table = TRUTH.assign(**{gate: flag * 1, target: (TRUTH["sbp"] + TRUTH.index % 9).mask(flag)})
+    assert (target in conditions(table)) == is_gate

@@ -24,6 +24,16 @@ def test_pipeline_under_cross_validation():
     assert scores.min() > 0.5
 
 
+@pytest.mark.parametrize("y", [None, np.zeros(120)])
+def test_a_pipeline_s_next_step_gets_every_cell(y):
+    table = NUMBERS.assign(gate=np.arange(120) % 2, tick=[1.0, np.nan] * 60)
+    table["dbp"] = clinic(120)["dbp"].where(table.gate == 0)
+    assert Imputer("mean").fit_transform(table)[["dbp", "tick"]].isna().any().all()
+    pipeline = make_pipeline(Imputer("mean"), "passthrough")
+    assert pipeline.fit_transform(table, y).notna().all(axis=None)
+    assert pipeline.transform(table).notna().all(axis=None)
+
+
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 def test_set_output_keeps_values_under_their_own_names(output):
     imputer = Imputer().fit(NUMBERS)
