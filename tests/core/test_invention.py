@@ -7,6 +7,7 @@ from tables import clinic, with_gaps
 
 import reknit
 from reknit import Imputer, Schema
+from reknit.analysis import pool_regression
 from reknit.table.plan import Plan
 
 N = 300
@@ -46,7 +47,10 @@ def test_a_small_group_s_own_question_is_still_filled(rng):
 
 @pytest.mark.parametrize("word", ["UNK", "not done", "<LOD"])
 def test_a_repeated_word_leaves_numbers_numbers(word):
-    assert filled(BASE.sbp.astype(str).mask(BASE.sbp < 120, word)).astype(float).min() >= 100
+    assert (
+        filled(BASE.sbp.astype(str).mask(BASE.sbp < 120, word)).astype(float).corr(BASE.sbp[:30])
+        > 0.9
+    )
 
 
 def test_a_worded_limit_lies_below_the_recorded_values():
@@ -143,7 +147,7 @@ def test_pool_refuses_a_code():
         BASE.assign(sbp=BASE.sbp.mask(BASE.index < 9, 999) + k * (BASE.index == 20)) for k in (0, 1)
     ]
     with pytest.raises(reknit.ReknitError, match="999.*`missing`"):
-        reknit.analysis.pool_regression(tables, "sbp ~ age")
+        pool_regression(tables, "sbp ~ age")
 
 
 @pytest.fixture
