@@ -87,8 +87,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.fill_anyway = fill_anyway
         self.allow_far = allow_far
 
-    def fit(self, X: Table, y: object = None) -> Self:
-        """Learn from a table. Rows with gaps train it too, and `y` is ignored."""
+    def fit(self, X: Table, y: object = ...) -> Self:
+        """Learn from a table. Rows with gaps train it too.
+
+        `y` is never read. Passing it at all, as a scikit-learn pipeline does, says that a model
+        comes next and needs every cell, so it acts as `fill_anyway=True`.
+        """
         device = str(choose_device(self.device))
         schema, seed = as_schema(self.schema), resolve_seed(self.random_state)
         if dask_frames.is_dask(X):
@@ -99,7 +103,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"Found a table with {len(frame)} row(s) and {frame.shape[1]} feature(s) "
                 f"(shape={frame.shape}) while a minimum of 1 is required. Give it data."
             )
-        plan = self.make_plan(frame)
+        plan = self.make_plan(frame, fill_all=y is not ...)
         view = View(plan, frame)
         task = task_for(view, schema, seed, device)
         patients, timeline = view.method_patients, view.placement.timeline
@@ -127,10 +131,14 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             method.held_out = None
         return self
 
-    def make_plan(self, frame: pd.DataFrame) -> Plan:
+    def fit_transform(self, X: Table, y: object = ...) -> Table:
+        """`fit`, then `transform`."""
+        return self.fit(X, y).transform(X)
+
+    def make_plan(self, frame: pd.DataFrame, fill_all: bool = False) -> Plan:
         """What `fit` would decide about the table, with no training."""
-        schema = as_schema(self.schema).filling_anyway(self.fill_anyway, frame.columns)
-        return Plan.infer(frame, schema)
+        schema = as_schema(self.schema).filling_anyway(fill_all or self.fill_anyway, frame.columns)
+        return Plan.infer(frame, schema, averages=not self.rounding)
 
     def transform(self, X: Table) -> Table:
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""
@@ -242,7 +250,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self._assessments
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that `reknit.load` opens. It holds no rows, identifiers or free text."""
+        """Write one file that `reknit.load` opens. It holds nothing that few patients have."""
         check_is_fitted(self)
         saved = model_layout.SavedImputer(
             self.method_.name,
@@ -305,7 +313,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                     f"{self.n_features_in_} features as input. Give it the columns used at fit."
                 )
             frame = frame.set_axis(self.plan_.names, axis=1)
-        view = View(self.plan_, frame)
+        view = View(self.plan_.with_labels_of(frame, len(frame) == self.n_rows_), frame)
         if not self.allow_far:
             refuse_far_table(self.plan_.columns, view.codes, lambda: view.patients)
         return view
