@@ -89,7 +89,7 @@ def _patients_and_time(
 
 
 def _is_worded(profile: Profile) -> bool:
-    return bool(np.isnan(profile.numbers).all())
+    return bool((profile.texts(lambda text: text.strip()[:1].isalpha()) | profile.is_gap).all())
 
 
 def _is_free(name: str, schema: Schema) -> bool:

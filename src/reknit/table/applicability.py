@@ -7,10 +7,12 @@ group's values look like, so filling them would be invention.
 import json
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
+from scipy.special import gammaln
 
 from reknit.arrays import Floats, Mask
 from reknit.table.attendance import concerns_death, names_attendance, was_measured_before
@@ -101,7 +103,7 @@ def infer_conditions(
     needed = math.log(starts[-1] * 2 / FALSE_ALARM)
     fewest = max(FEWEST_ROWS, SMALLEST_SHARE * len(codes))
     needs, conditions, flags = dict(needs), {}, set()
-    for target in targets:
+    for target in _promising(columns, gates, membership, gaps, targets, fewest):
         rows = first_rows | (not columns[target].per_patient) | ~gaps[:, target]
         # A gate is answered where its question applies. A comment on failed measurements is not.
         answered = gaps[~gaps[:, target]].sum(0) <= 0.75 * (~gaps[:, target]).sum()
@@ -166,6 +168,29 @@ def _membership(codes: Floats, gates: dict[int, Floats]) -> sparse.csr_array:
     return sparse.vstack(blocks, format="csr")
 
 
+def _promising(
+    columns: Sequence[Column],
+    gates: dict[int, Floats],
+    membership: sparse.csr_array,
+    gaps: Mask,
+    targets: list[int],
+    fewest: float,
+) -> list[int]:
+    """The targets that are empty in one of the smallest possible groups. Wide tables have few."""
+    sizes, start, groups = membership.sum(1), 0, []
+    for gate, values in gates.items():
+        own, start = np.arange(start, start + len(values)), start + len(values)
+        if columns[gate].kind in ("binary", "nominal"):
+            groups += list(own[sizes[own] >= fewest, None])
+        else:
+            ends = (own, own[::-1])
+            groups += [end[: np.searchsorted(sizes[end].cumsum(), fewest) + 1] for end in ends]
+    places = np.concatenate([np.empty(0, np.int64), *groups]), np.cumsum([0, *map(len, groups)])
+    chosen = sparse.csr_array((np.ones(len(places[0])), *places), (len(groups), len(sizes)))
+    recorded = (chosen @ membership).astype(np.float32) @ (~gaps[:, targets]).astype(np.float32)
+    return list(compress(targets, (recorded == 0).any(0)))
+
+
 def _groups(
     gate: int,
     column: Column,
@@ -203,7 +228,9 @@ def _groups(
         inside = slice(edge, edge + int(np.searchsorted(sizes[order][edge:].cumsum(), near)) + 1)
         n_outside, n_inside = min(size, near), sizes[order][inside].sum()
         n_recorded = recorded[order][inside].sum()
-        surprise = -stats.hypergeom.logpmf(0, n_outside + n_inside, n_recorded, n_outside)
+        # The chance that all values near the edge fall on its one side is hypergeometric.
+        pools = np.array([n_inside, n_inside + n_outside]) + 1
+        surprise = float(np.diff(gammaln(pools) - gammaln(pools - n_recorded))[0])
         last = _literals(column, values[order][edge - 1 : edge])[0]
         if column.kind == "date":
             month = values[edge - 1 : edge].astype("datetime64[D]").astype("datetime64[M]")

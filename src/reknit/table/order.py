@@ -35,7 +35,7 @@ def unordered_codes(
         values, places, counts = np.unique(
             codes[rows, position], return_inverse=True, return_counts=True
         )
-        if len(values) < 3:
+        if len(values) < 3 or counts.max() == 1:
             continue
         few = column.kind == "ordinal" and not (values % 1).any()
         beside = scores[rows][:, others != position]

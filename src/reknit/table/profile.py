@@ -94,7 +94,8 @@ class Profile:
         """The cells that are text and pass the test."""
         if self.cells.dtype.kind in "iufbmM":
             return np.zeros(len(self.cells), dtype=bool)
-        return np.array([isinstance(cell, str) and test(cell) for cell in self.cells], dtype=bool)
+        cells = self.cells.tolist()
+        return np.array([isinstance(cell, str) and test(cell) for cell in cells], dtype=bool)
 
     def among(self, codes: Collection[spelling.Level]) -> Mask:
         wanted = [spelling.loose_key(code) for code in codes]

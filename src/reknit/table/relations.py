@@ -13,7 +13,7 @@ from reknit.table.rules import depends
 from reknit.table.spelling import number_text
 
 FEWEST_ROWS = 20  # half of them off the result's commonest value
-MOST_TERMS, MOST_FACTORS = 40, 4
+MOST_TERMS, MOST_FACTORS = 40, 12
 SEARCHED_CELLS, SEARCHED_ROWS = 300_000, (300, 2_000)
 LEAST_GAIN = 0.025  # of the unexplained variance, for a search to go on
 
@@ -130,8 +130,8 @@ def _fit(scaled: Floats, targets: Ints, terms: Ints, rows: Floats) -> tuple[Floa
     by_column = np.r_[scaled.T, np.ones((1, len(scaled)))]
     for place, (target, own) in enumerate(zip(targets, terms, strict=True)):
         design = by_column[[*own, -1]] * rows[:, place]
-        gram = design @ design.T + 1e-12 * np.eye(len(design))
-        weights = np.linalg.lstsq(gram, design @ by_column[target], rcond=1e-15)[0]
+        gram = design @ design.T + 1e-10 * np.eye(len(design))
+        weights = np.linalg.solve(gram, design @ by_column[target])
         slopes[place] = weights[:-1]
         residuals[:, place] = by_column[target] * design[-1] - weights @ design
     return slopes, residuals

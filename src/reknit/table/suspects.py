@@ -36,7 +36,7 @@ def unmistakable_codes(profile: Profile, entry: ColumnSchema) -> Mask:
     typical = _placeholder_days(values) if is_date else _typical(values) & (values != 0)
     if not is_date and entry.kind not in NUMBER_KINDS and 9 in values:
         typical |= np.isin(values, (7, 8, 9)) & _is_short_scale(values, counts, typical)
-    if typical.any() and (~typical).any():
+    if typical.any() and not typical.all():
         far = (_far_days if is_date else _far_numbers)(values, counts, typical)
         bounds = pd.Series([entry.min, entry.max], dtype=object)
         ends = Profile.of(bounds)
