@@ -108,9 +108,10 @@ def test_value_labels_that_do_not_tell_the_event_are_not_guessed(table):
         ("scale(log2(age))", "standardize(np.log2(age), ddof=1)"),
         ("I(max(age, 60) - median(age))", "I(age.clip(60) - age.median())"),
         ("ward:C(died)", "ward:C(died)"),
+        ("I(age > 60 & !died == 1 | grade > 3)", "I(1 * ((age > 60) & (died != 1) | (grade > 3)))"),
     ],
 )
-def test_a_summary_is_that_of_each_imputations_column(table, ours, theirs):
+def test_a_term_means_what_it_does_in_r_on_each_imputation(table, ours, theirs):
     tables = [table, table.assign(age=table.age + 7)]
     fits = [smf.ols(f"days ~ {theirs}", one).fit().params.to_numpy() for one in tables]
     pooled = pool_regression(tables, f"days ~ {ours}").table.estimate

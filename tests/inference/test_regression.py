@@ -273,6 +273,8 @@ def test_strong_effects_and_odd_units_are_not_taken_for_separation():
         ("sbp ~ ", None, "cannot be read"),
         ("sbp ~ (age", None, "cannot be read"),
         ("sbp ~ age ~ ward", None, "cannot be read"),
+        ("sbp ~ (age]", None, "cannot be read"),
+        ("sbp ~ age + (0 | ward)", None, "Write a random effect"),
         ("sbp ~ 0", None, "no term"),
         ("sbp ~ .", None, "cannot be read"),
         ("sbp ~ age + age^2", None, "For a power"),

@@ -50,7 +50,7 @@ class Spelling:
         return tree
 
     def read(self, text: str) -> ast.expr:
-        return self.parse(self.hide(text))
+        return self.parse(_in_words(self.hide(text)))
 
     def node(self, name: str) -> ast.expr:
         """The expression that is one column."""
@@ -105,11 +105,13 @@ def parse(text: str, names: Iterable[str]) -> Formula:
     tilde = next((found for found in re.finditer(f"{_TEXT}|~", code) if found[0] == "~"), None)
     if tilde is None or not code[: tilde.start()].strip():
         raise ReknitError(f"The formula needs an outcome, then ~, then its terms. {_EXAMPLE}")
-    outcome, right = spelling.parse(code[: tilde.start()]), code[tilde.end() :]
+    outcome, right = spelling.parse(_in_words(code[: tilde.start()])), code[tilde.end() :]
     random: list[tuple[str, Products]] = []
     for start, bar, end in reversed(list(_random_parts(right))):
-        group = spelling.check(spelling.restore(right[bar + 1 : end].strip()))
-        random.insert(0, (group, _expand(right[start + 1 : bar], spelling)))
+        group, slopes = right[bar + 1 : end].strip(), _expand(right[start + 1 : bar], spelling)
+        if not (group.isidentifier() and slopes):
+            raise ReknitError("Write a random effect as (1 | patient) or (week | patient).")
+        random.insert(0, (spelling.check(spelling.restore(group)), slopes))
         before, after = right[:start].rstrip().removesuffix("+"), right[end + 1 :]
         right = (before if before.strip() else "1") + after
     terms = _expand(right, spelling)
@@ -121,6 +123,12 @@ def parse(text: str, names: Iterable[str]) -> Formula:
 def with_family(text: str, family: str) -> str:
     """The formula, with its outcome as in `poisson(visits)`."""
     return re.sub(rf"^((?:{_TEXT}|`[^`]*`|[^~])*+)~", rf"{family}(\1) ~", text)
+
+
+def _in_words(code: str) -> str:
+    """R's & | and ! bind as Python's words do, and not as its signs."""
+    words = {"&": " and ", "|": " or ", "!": " not "}
+    return re.sub(rf"{_TEXT}|&+|\|+|!(?!=)", lambda m: words.get(m[0][0], m[0]), code)
 
 
 def _random_parts(code: str) -> Iterator[tuple[int, int, int]]:
@@ -144,12 +152,13 @@ def _expand(code: str, spelling: Spelling) -> Products:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
+    code = _in_words(code)
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     try:
         if _most_terms(parser.get_ast(f"1 + {code}")) > MAX_COEFFICIENTS:
             raise too_large()
         terms = [[part.expr for part in term.factors] for term in parser.get_terms(code).root]
-    except (FormulaicError, SyntaxError, TypeError, LookupError, RecursionError):
+    except (FormulaicError, SyntaxError, TypeError, AttributeError, LookupError, RecursionError):
         raise ReknitError(f"The formula's terms cannot be read. {_EXAMPLE}") from None
     return sorted((tuple(spelling.parse(p) for p in term if p != "1") for term in terms), key=len)
 
