@@ -67,7 +67,7 @@ class _Usual:
         low, high = np.quantile(self.numbers, [0.1, 0.9])
         mean = np.mean(_figures(above)[0] or [np.inf])
         is_far = not low - (high - low) <= number <= high + 3 * (high - low)
-        return (
+        return bool(
             is_far
             or decimals > np.quantile(self.decimals, 0.9)
             or abs(number - mean) <= 0.5 / 10**decimals
@@ -110,7 +110,8 @@ class _Window(dict[int, _Usual]):
             return Verdict.SUMMARY if sure and column.is_key else Verdict.DATA
         rare_shape = 10 * column.shapes[shape_of(lead)] < column.size
         if not figures:
-            if column.has_digits or (rare_shape and (is_last or column.has_labels)):
+            is_sentence = is_last and bool(re.search(r"[^\w\s'-]|(?: \S+){3}", lead))
+            if column.has_digits or (rare_shape and (is_sentence or column.has_labels)):
                 return Verdict.NOTE if is_last or column.is_key or not rest else Verdict.DATA
             odd = column.has_labels or (rare_shape and 4 * len(column.shapes) < column.size)
             return Verdict.DOUBT if odd and not rest and len(self.names) > 2 else Verdict.DATA
@@ -119,8 +120,9 @@ class _Window(dict[int, _Usual]):
         elif column.has_digits:
             is_summary, odd = sure or (likely and is_last), is_last
         else:
-            is_summary = is_last and sure and (column.has_labels or rare_shape)
-            odd = is_last and (sure or (likely and (column.has_labels or rare_shape)))
+            is_unlike = column.has_labels or rare_shape
+            is_summary = is_last and sure and column.size > MOST_FOOTERS and is_unlike
+            odd = is_last and (sure or (likely and is_unlike))
         return Verdict.SUMMARY if is_summary else Verdict.DOUBT if odd else Verdict.DATA
 
 

@@ -132,7 +132,7 @@ def _is_data(header: Sequence[str], below: Rows) -> bool:
         return False
     if not figures:
         alike = [
-            sum(_alike(text, row[slot]) for row in below) > max(len(below) / 10, 1)
+            _belongs(text, [row[slot] for row in below[:30]])
             for slot, text in enumerate(header)
             if not spelling.is_number_gap(text)
         ]
@@ -144,9 +144,11 @@ def _is_data(header: Sequence[str], below: Rows) -> bool:
     return not (all(map(str.isdecimal, figures)) and (steps == {1} or figures == ["0"]))
 
 
-def _alike(first: str, second: str) -> bool:
-    """The same label, or a code such as P17 beside P18."""
-    return re.sub(r"\d+", "0", first) == re.sub(r"\d+", "0", second)
+def _belongs(text: str, cells: list[str]) -> bool:
+    """Whether it is one of a column's labels, or a code such as P17 among P18 and P19."""
+    if 2 * len(set(cells)) <= len(cells):
+        return len(text) > 2 and cells.count(text) > 1
+    return [re.sub(r"\d+", "0", cell) for cell in cells].count(re.sub(r"\d+", "0", text)) > 1
 
 
 def _names(grid: Rows, header: int) -> list[str]:

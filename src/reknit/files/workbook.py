@@ -114,7 +114,7 @@ def _choose_sheet(parts: Parts, wanted: str | None, path: Path) -> str:
 
 def _texts(content: bytes, title: str, sheet: Sheet, where: str) -> list[list[str]]:
     """The sheet's rows as a clean CSV file would spell them."""
-    places = [(1, 1), *(place for place, cell in sheet.cells.items() if cell.content)]
+    places = [(1, 1), *(place for place, (_, stored) in sheet.cells.items() if stored)]
     if max(places)[0] * max(column for _, column in places) > MAX_AREA_CELLS:
         raise ReknitError(
             f"{where} spans over {MAX_AREA_CELLS:,} cells, the limit. Delete any stray cell far "

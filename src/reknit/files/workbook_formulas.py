@@ -12,7 +12,7 @@ from xml.sax.saxutils import escape
 from openpyxl.formula.translate import Translator
 from openpyxl.utils import get_column_letter, range_boundaries
 
-from reknit.files.workbook_parts import Cell, Place, Sheet, attribute
+from reknit.files.workbook_parts import Place, Sheet, attribute
 
 FORMULA = re.compile(r"<f\b([^>]*?)(?:/>|>([^<]*)</f>)")
 _OPERAND = re.compile(
@@ -44,7 +44,7 @@ def formulas_of(sheet: Sheet) -> dict[Place, str]:
                 shared[attribute(formula[1], "si")] = Translator(f"={text}", here)
             text = shared[attribute(formula[1], "si")].translate_formula(here)[1:]
             written = content.replace(formula[0], f"<f>{escape(text)}</f>")
-            sheet.cells[row, column] = Cell(attributes, written)
+            sheet.cells[row, column] = attributes, written
         elif area := attribute(formula[1], "ref"):
             left, top, right, bottom = range_boundaries(area)
             places = product(

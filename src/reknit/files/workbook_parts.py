@@ -9,19 +9,14 @@ import re
 import zipfile
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree import ElementTree
 
 from openpyxl.utils import column_index_from_string, get_column_letter
 
 Place = tuple[int, int]  # a row and a column, from 1
+Cell = tuple[str, str]  # its attributes but for its place, and its content
 _ROW = re.compile(r"<row\b([^>]*?)(?:/>|>(.*?)</row>)", re.DOTALL)
 _CELL = re.compile(r'<c\b(?: r="([A-Z]+)\d+")?([^>/]*)(?:/>|>(.*?)</c>)', re.DOTALL)
-
-
-class Cell(NamedTuple):
-    attributes: str  # all but its place
-    content: str
 
 
 def attribute(attributes: str, name: str, default: str = "") -> str:
@@ -41,7 +36,7 @@ class Sheet:
         self.head, body, self.tail = parts
         self.row_attributes: dict[int, str] = {}
         self.cells: dict[Place, Cell] = {}
-        row, index = 0, cache(column_index_from_string)
+        row, index, shared = 0, cache(column_index_from_string), cache(str)
         for own, content in _ROW.findall(body or ""):
             row, column = int(attribute(own, "r", str(row + 1))), 0
             self.row_attributes[row] = without(own, "r|spans")
@@ -49,7 +44,7 @@ class Sheet:
                 if not letters and (letters := attribute(attributes, "r").rstrip("0123456789")):
                     attributes = without(attributes, "r")
                 column = index(letters) if letters else column + 1
-                self.cells[row, column] = Cell(attributes, inner)
+                self.cells[row, column] = shared(attributes), inner
 
     def merged(self) -> list[str]:
         return [attribute(area, "ref") for area in re.findall(r"<mergeCell\b[^>]*", self.tail)]

@@ -33,7 +33,7 @@ from reknit.table.notes import notes_of
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767
 _GENERAL, _DATE, _TIME, _MOMENT, _DURATION = "0", "14", "21", "22", "46"  # Excel's own formats
-_EMPTY = Cell("", "")
+_EMPTY = ("", "")
 
 
 def check(table: pd.DataFrame, path: Path, n_rows: int) -> None:
@@ -107,7 +107,7 @@ class _Editor:
     ) -> None:
         """New values take the form and the number format that the column's other cells have."""
         kept = np.flatnonzero(~changed & values.notna().to_numpy())
-        forms = Counter(self.sheet.cells.get(places[p], _EMPTY).attributes for p in kept)
+        forms = Counter(self.sheet.cells.get(places[p], _EMPTY)[0] for p in kept.tolist())
         n_texts = sum(n for form, n in forms.items() if "s" in attribute(form, "t").lower())
         usual = self._number_format(forms.most_common(1)[0][0]) if forms else _GENERAL
         for position, value in zip(np.flatnonzero(changed), values[changed], strict=True):
@@ -124,11 +124,11 @@ class _Editor:
 
     def put(self, place: Place, value: Any, usual: str = _GENERAL) -> None:
         kind, content, needed = _stored(value, self._epoch)
-        attributes = self.sheet.cells.get(place, _EMPTY).attributes
+        attributes = self.sheet.cells.get(place, _EMPTY)[0]
         key = attributes, needed if usual == _GENERAL else usual
         if key not in self._restyled:
             self._restyled[key] = self._with_format(*key)
-        self.sheet.cells[place] = Cell(self._restyled[key] + kind, content)
+        self.sheet.cells[place] = (self._restyled[key] + kind, content)
 
     def _number_format(self, attributes: str) -> str:
         return attribute(self._looks[int(attribute(attributes, "s", "0"))], "numFmtId", _GENERAL)
@@ -150,7 +150,7 @@ class _Editor:
             if chosen(left, top, right, bottom):
                 sheet.tail = re.sub(rf'<mergeCell ref="{area}" ?/>', "", sheet.tail)
                 for row in range(top + 1, bottom + 1) if left == right else ():
-                    if not sheet.cells.get((row, left), _EMPTY).content:
+                    if not sheet.cells.get((row, left), _EMPTY)[1]:
                         sheet.cells[row, left] = _result(self._before.get((top, left), _EMPTY))
         sheet.tail = re.sub(r"<mergeCells\b[^>]*>\s*</mergeCells>", "", sheet.tail)
         sheet.tail = re.sub(r"<mergeCells\b[^>/]*>", "<mergeCells>", sheet.tail)
@@ -173,8 +173,9 @@ class _Editor:
         for title, place in dropped:
             attributes, content = sheets[title].cells[place]
             formula = FORMULA.search(content)
-            sheets[title].cells[place] = Cell(
-                without(attributes, "t|vm"), formula[0] if formula else ""
+            sheets[title].cells[place] = (
+                without(attributes, "t|vm"),
+                formula[0] if formula else "",
             )
         for title in {title for title, _ in dropped} - {self._title}:
             parts.stored[parts.sheets[title]] = sheets[title].xml().encode()
@@ -215,7 +216,8 @@ def _stored(value: Any, epoch: datetime.datetime) -> tuple[str, str, str]:
         moment = pd.Timestamp(value).tz_localize(None)
         days = to_excel(moment.to_pydatetime(warn=False), epoch)
         return "", f"<v>{plain_text(days)}</v>", _DATE if moment == moment.normalize() else _MOMENT
-    text = escape(plain_text(value), {"\r": "&#13;"})
+    # A spreadsheet reads _x0041_ as a code for A, unless its first sign is such a code itself.
+    text = escape(re.sub(r"_(?=x\w{4}_)", "_x005F_", plain_text(value)), {"\r": "&#13;"})
     return ' t="inlineStr"', f'<is><t xml:space="preserve">{text}</t></is>', _GENERAL
 
 
@@ -233,7 +235,8 @@ def _native(value: Any, style: Style) -> Any:
 
 
 def _result(cell: Cell) -> Cell:
-    return Cell(cell.attributes, FORMULA.sub("", cell.content))
+    attributes, content = cell
+    return attributes, FORMULA.sub("", content)
 
 
 def _rearrange(
