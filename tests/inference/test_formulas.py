@@ -116,3 +116,10 @@ def test_a_term_means_what_it_does_in_r_on_each_imputation(table, ours, theirs):
     fits = [smf.ols(f"days ~ {theirs}", one).fit().params.to_numpy() for one in tables]
     pooled = pool_regression(tables, f"days ~ {ours}").table.estimate
     assert pooled.tolist() == pytest.approx(np.mean(fits, 0).tolist())
+
+
+def test_labels_may_hold_brackets_and_signs(table):
+    cut = table.assign(ward=table.ward.map({"east": "(0,5]", "north": "a | b ~ c", "south": "[7"}))
+    model = read("age ~ C(ward, ref='[7') + I(ward == '(0,5]' | ward == 'a | b ~ c'):days", cut)[0]
+    assert list(model.references.values()) == ["[7"]
+    assert [term.width for term in model.terms] == [2, 1]

@@ -302,3 +302,8 @@ def test_strong_effects_and_odd_units_are_not_taken_for_separation():
 def test_mistakes_are_explained(stack, formula, family, message):
     with pytest.raises(ReknitError, match=message):
         pool_regression(stack, formula, family)
+
+
+def test_a_repeated_key_that_may_not_be_the_patient_is_pointed_out(stack):
+    keyed = stack.assign(batch_id="B" + (stack[".id"] % 45).astype(str)).drop(columns=".id")
+    assert "give it as the group" in notes(keyed, MODEL)

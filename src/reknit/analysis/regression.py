@@ -22,7 +22,7 @@ from reknit.analysis.matrices import (
 from reknit.analysis.pooling import ONE_TABLE, rubin
 from reknit.analysis.results import RATIOS, PooledRegression, with_ratios
 from reknit.analysis.stacks import Stack, read_stack
-from reknit.analysis.variables import Variables, refuse_guesses
+from reknit.analysis.variables import Variables, read_column, refuse_guesses
 from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError, listing
 from reknit.settings import check_level
@@ -30,7 +30,10 @@ from reknit.table.column import Column
 from reknit.table.formulas import AnalysisModel, parse, read_model
 from reknit.table.formulas.syntax import MAX_COEFFICIENTS, too_large
 from reknit.table.frames import Table
+from reknit.table.identifiers import names_a_key
+from reknit.table.patients import patient_key
 from reknit.table.plan import Plan
+from reknit.table.profile import Profiles
 from reknit.table.schema import SchemaLike
 
 OVERDISPERSED = 1.5
@@ -137,6 +140,15 @@ class Regression:
                 yield (
                     f"{design.cluster!r} has too few clusters for robust errors, so they were "
                     f"taken as alike. To adjust for them, add C({design.cluster}) to the formula."
+                )
+        elif not (design.group or design.survey) and self.stack.schema.group is None:
+            first = self.stack.first
+            keys = (str(name) for name in first if names_a_key(str(name)))
+            keys = (name for name in keys if read_column(self.stack, name).kind == "identifier")
+            if key := patient_key(Profiles(first), keys):
+                yield (
+                    f"Rows share values of {key!r}, but were taken to be independent, so intervals "
+                    "may be too narrow. If it names the patient, give it as the group (--group)."
                 )
 
     def pooled(self, level: float) -> PooledRegression:

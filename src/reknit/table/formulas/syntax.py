@@ -152,7 +152,9 @@ def _expand(code: str, spelling: Spelling) -> Products:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    code = _in_words(code)
+    # It would match the brackets within a label such as '(50,60]', so texts go in by number.
+    texts = list(dict.fromkeys(re.findall(_TEXT, code)))
+    code = re.sub(_TEXT, lambda text: f"'{texts.index(text[0])}'", _in_words(code))
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     try:
         if _most_terms(parser.get_ast(f"1 + {code}")) > MAX_COEFFICIENTS:
@@ -160,7 +162,11 @@ def _expand(code: str, spelling: Spelling) -> Products:
         terms = [[part.expr for part in term.factors] for term in parser.get_terms(code).root]
     except (FormulaicError, SyntaxError, TypeError, AttributeError, LookupError, RecursionError):
         raise ReknitError(f"The formula's terms cannot be read. {_EXAMPLE}") from None
-    return sorted((tuple(spelling.parse(p) for p in term if p != "1") for term in terms), key=len)
+
+    def factor(part: str) -> ast.expr:
+        return spelling.parse(re.sub(r"'(\d+)'", lambda number: texts[int(number[1])], part))
+
+    return sorted((tuple(factor(part) for part in term if part != "1") for term in terms), key=len)
 
 
 def too_large() -> ReknitError:
