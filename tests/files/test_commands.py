@@ -58,7 +58,7 @@ def test_impute_fills_lists_and_summarises(run, table):
         f"{left['not_applicable']} do not apply.",
         "'unused': an empty column",
         "Left empty:",
-        "Do not apply:",
+        "Never recorded:",
         "--fill-anyway temperature",
         "dbp: 999 (2 rows)",
         "--imputations",

@@ -51,7 +51,7 @@ def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:
     for name, count in ranked[:MOST_COLUMNS]:
         error, baseline = (float(measured.at[name, key]) for key in ("error", "baseline"))  # type: ignore[arg-type]
         grade = str(measured.at[name, "grade"])
-        if name in plan.equals:
+        if name in plan.equals and name not in plan.relations:
             verdict = ["", "", "", "computed"]
         elif math.isnan(error):
             verdict = ["", "", "", "too few values" if name in quality.index else "one value only"]
@@ -77,13 +77,17 @@ def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:
 
 def say_left(gaps: Gaps, plan: "Plan", done: bool) -> None:
     """The gaps that stay, by their reason, each with what would fill them."""
-    titles = {
-        "unfilled": "Left empty:" if done else "Cannot be filled:",
-        "not_applicable": "Do not apply:",
-    }
-    for status, title in titles.items():
-        lines = _by_reason({key: count for key, count in gaps.items() if key[1] == status}, plan)
-        _say_list(title, lines, "The cells file of `reknit impute` gives each gap's reason.")
+    from reknit.reporting.totals import is_inferred
+
+    titles = ("Left empty:" if done else "Cannot be filled:", "Do not apply:", "Never recorded:")
+    lists: list[dict[tuple[str, str, str], int]] = [{} for _ in titles]
+    for (name, status, reason), count in gaps.items():
+        if status != "filled":
+            place = 0 if status == "unfilled" else 1 + is_inferred(reason)
+            lists[place][name, status, reason] = count
+    for title, own in zip(titles, lists, strict=True):
+        where_else = "The cells file of `reknit impute` gives each gap's reason."
+        _say_list(title, _by_reason(own, plan), where_else)
 
 
 def _by_reason(gaps: Gaps, plan: "Plan") -> list[str]:

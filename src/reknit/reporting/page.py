@@ -13,8 +13,8 @@ from reknit.reporting.plots.plot import MEASURED, MUTED, RULE, Plot
 from reknit.reporting.plots.svg import draw_marks, draw_plot
 from reknit.reporting.plots.table import column_plots, gap_plots, status_marks, training_plot
 from reknit.reporting.section import Section, report_sections
-from reknit.reporting.summary.disclosure import FEWEST_PATIENTS
 from reknit.reporting.summary.verdict import GRADES
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.words import counted, number, p_value, percent, with_interval
 
 FEW_OF_A_BUNDLE = 6

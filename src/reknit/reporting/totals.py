@@ -43,7 +43,7 @@ def count_gaps(plan: Plan, fates: Fates) -> Counter[tuple[str, str, str]]:
 
 def is_inferred(reason: str) -> bool:
     """Whether gaps stay empty on the evidence of the data alone, with nothing declared."""
-    return reason.startswith(("never recorded", "only ever recorded"))
+    return reason.startswith("never recorded")
 
 
 def by_status(gaps: Gaps) -> GapCounts:

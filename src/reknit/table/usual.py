@@ -10,9 +10,9 @@ from scipy.special import ndtri
 from reknit.arrays import Floats, Ints, Mask
 from reknit.errors import ReknitError, listing
 from reknit.table.column import Column, Usual
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.words import number
 
-FEWEST_PATIENTS = 5  # beyond any end that is kept, and beyond one that a file is stopped for
 FEWEST_TO_JUDGE = 20
 TAIL = 0.025
 FENCE = 5  # standard deviations from the median, as the tail on that side suggests them

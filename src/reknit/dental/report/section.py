@@ -12,9 +12,10 @@ from reknit.dental.report.reliability import reliability, reliability_plot
 from reknit.dental.structure import ABSENT, chart_of
 from reknit.reporting.plots.plot import Plot
 from reknit.reporting.section import Section
-from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, patients_per
+from reknit.reporting.summary.disclosure import patients_per
 from reknit.reporting.summary.parts import ColumnSummary, Part
 from reknit.reporting.summary.sample import Sample, cell_text
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.patients import first_rows
 
 MOST_SITES = 110_000  # over all of the patients' own charts

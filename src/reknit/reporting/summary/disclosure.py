@@ -8,10 +8,9 @@ import numpy as np
 from reknit.arrays import Floats, Ints
 from reknit.table.column import Column
 from reknit.table.insertion import as_text
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.view import View
 from reknit.words import joined
-
-FEWEST_PATIENTS = 5  # behind any label, bar, pattern or point that is shown
 
 # In an inferred condition: a quoted name, a quoted label, an operator, or a bare word or number.
 _TOKEN = re.compile(r'`(?:[^`]|``)*`|"(?:[^"\\]|\\.)*"|not in|[^\s,\[\]]+')

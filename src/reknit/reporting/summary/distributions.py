@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from reknit.arrays import Floats, Ints
-from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, enough, fewest_cells, patients_per
+from reknit.reporting.summary.disclosure import enough, fewest_cells, patients_per
 from reknit.reporting.summary.sample import Sample
 from reknit.table.column import Column
+from reknit.table.limits import FEWEST_PATIENTS
 
 MOST_BINS = 24
 MOST_LABELS = 10

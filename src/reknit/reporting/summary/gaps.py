@@ -13,9 +13,10 @@ from scipy.special import xlogy
 from scipy.stats import hypergeom
 
 from reknit.arrays import Floats, Ints, Mask
-from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, patients_per
+from reknit.reporting.summary.disclosure import patients_per
 from reknit.reporting.summary.sample import Sample
 from reknit.table.column import Column
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.schema import CLOCK_KINDS
 
 MOST_COLUMNS = 500

@@ -84,7 +84,8 @@ def _columns(sample: Sample, totals: Totals, n_far: Ints) -> list[ColumnSummary]
         shown = distribution(sample, position) if name in plotted else None
         pairs = agreement(sample, position, quality, shown) if quality and shown else None
         n_applicable = max(1, totals.n_rows - counts[name]["not_applicable"])
-        earned = "computed" if name in plan.equals or column.kind == "constant" else grade(quality)
+        is_formula = name in plan.equals and name not in plan.relations
+        earned = "computed" if is_formula or column.kind == "constant" else grade(quality)
         entries.append(
             {
                 "name": name,

@@ -99,8 +99,8 @@ def _cautions(summary: TableSummary) -> Iterator[str]:
     filled = [column for column in columns if column["filled"]]
     if names := [column["name"] for column in columns if column["has_suspect_codes"]]:
         yield (
-            f"Some values in {joined(names)} look like codes for a missing value, and were taken "
-            "as measurements. “reknit inspect” lists them, and a schema can declare them missing."
+            f"Some values in {joined(names)} look like codes for a missing value. They stay in "
+            "the table. “reknit inspect” lists them, and a schema can declare them missing."
         )
     if names := [c["name"] for c in columns if c["has_inferred_rule"] and c["not_applicable"]]:
         yield (

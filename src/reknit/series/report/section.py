@@ -7,12 +7,13 @@ import numpy as np
 from reknit.arrays import Floats, Ints, Mask
 from reknit.reporting.plots.plot import Plot
 from reknit.reporting.section import Section
-from reknit.reporting.summary.disclosure import FEWEST_PATIENTS, enough, patients_per
+from reknit.reporting.summary.disclosure import enough, patients_per
 from reknit.reporting.summary.distributions import bin_edges, central_range
 from reknit.reporting.summary.parts import ColumnSummary, Part
 from reknit.reporting.summary.sample import Sample, cell_text
 from reknit.series.report.plots import cohort_plots, patient_plots
 from reknit.series.structure import PatientsOverTime
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.schema import CLOCK_KINDS
 from reknit.table.timeline import Timeline
 
