@@ -305,5 +305,5 @@ def test_mistakes_are_explained(stack, formula, family, message):
 
 
 def test_a_repeated_key_that_may_not_be_the_patient_is_pointed_out(stack):
-    keyed = stack.assign(batch_id="B" + (stack[".id"] % 45).astype(str)).drop(columns=".id")
-    assert "give it as the group" in notes(keyed, MODEL)
+    keyed = stack.assign(batch_id="B" + (stack[".id"] % 45).astype(str))
+    assert "give it as the group" in notes(keyed[[".imp", "batch_id", "age", "sbp"]], "sbp ~ age")
