@@ -55,7 +55,7 @@ def test_impute_fills_lists_and_summarises(run, table):
     left = cells["status"].value_counts()
     for words in (
         f"{len(done)} gaps were filled, {left['unfilled']} were not and "
-        f"{left['not_applicable']} do not apply.",
+        f"{left['not_applicable']} lie where the column was never recorded.",
         "'unused': an empty column",
         "Left empty:",
         "Never recorded:",
