@@ -76,7 +76,7 @@ def test_a_damaged_file(saved, tmp_path, damage):
 
 
 def test_a_newer_file(tmp_path):
-    safetensors.numpy.save_file({}, tmp_path / "new", {"format": "reknit", "format_version": "2"})
+    safetensors.numpy.save_file({}, tmp_path / "new", {"format": "reknit", "format_version": "3"})
     with pytest.raises(reknit.ReknitError, match="Upgrade reknit"):
         reknit.load(tmp_path / "new")
 
@@ -87,9 +87,24 @@ def test_version_1_files_still_give_their_results(name):
     imputer = reknit.load(FIXTURES / f"{name}.v1.reknit")
     recorded = json.loads((FIXTURES / f"{name}.v1.json").read_text())
     table = pd.DataFrame(recorded["table"])
-    results = {"guess": imputer.transform(table), "draw": imputer.sample(table, 1)[0]}
-    for key, result in results.items():
-        pd.testing.assert_frame_equal(result, pd.DataFrame(recorded[key]), check_dtype=False)
+    guess, before = pd.DataFrame(recorded["guess"]), pd.DataFrame(recorded["draw"])
+    pd.testing.assert_frame_equal(imputer.transform(table), guess, check_dtype=False)
+    # Its draws come from other code now, and fill the same cells.
+    first, second = imputer.sample(table, 2)
+    assert first.isna().equals(before.isna())
+    assert not first.equals(second)
+
+
+def test_a_version_1_model_draws_with_its_relations(tmp_path):
+    imputer = reknit.load(FIXTURES / "table.v1.reknit")
+    table = pd.DataFrame(json.loads((FIXTURES / "table.v1.json").read_text())["table"])
+    nothing = (
+        table.iloc[[0] * 600].reset_index(drop=True).assign(age=np.nan, sbp=np.nan, dbp=np.nan)
+    )
+    drawn = imputer.sample(nothing, 1)[0]
+    assert drawn["sbp"].corr(drawn["dbp"]) > 0.6
+    imputer.save(tmp_path / "model")
+    assert reknit.load(tmp_path / "model").sample(nothing, 1)[0].equals(drawn)
 
 
 def test_a_version_1_file_of_images_still_gives_its_results():

@@ -17,7 +17,7 @@ from torch.nn import functional
 from reknit.arrays import Floats, Mask
 from reknit.engine.encoding import Encoding
 from reknit.engine.fitting import Data
-from reknit.engine.network import Masks, TableNetwork
+from reknit.engine.network import TableNetwork
 from reknit.engine.predicting import (
     Calibration,
     Outputs,
@@ -58,17 +58,16 @@ def hide_in_turn(network: TableNetwork, data: Data, generator: torch.Generator) 
     for part in chunks(n_rows, n_columns):
         for fold in range(n_folds):
             chosen = data.scored[part] & (folds[part] == fold)
-            probes.append(
-                _probe(members[len(probes) % len(members)], data, part, chosen, as_draws=True)
-            )
+            probes.append(_probe(members[len(probes) % len(members)], data, part, chosen))
     return probes
 
 
-def _probe(member: TableNetwork, data: Data, part: slice, chosen: Tensor, as_draws: bool) -> Probe:
+def _probe(member: TableNetwork, data: Data, part: slice, chosen: Tensor) -> Probe:
     rows = chosen.any(1).nonzero()[:, 0]
     known, chosen = data.known[part][rows], chosen[rows]
-    masks = Masks.apart(known & ~chosen, ~known) if as_draws else Masks.together(known & ~chosen)
-    return Probe(rows + part.start, run(member, data.rows[part][rows].float(), masks, chosen))
+    return Probe(
+        rows + part.start, run(member, data.rows[part][rows].float(), known & ~chosen, chosen)
+    )
 
 
 def _hide_like_gaps(
@@ -80,8 +79,8 @@ def _hide_like_gaps(
         questions = patterns.questions((data.holder == index).numpy(), rng, 1 / len(members))
         for part in chunks(*questions.asked.shape):
             rows, hidden, asked = (torch.from_numpy(own[part]) for own in questions)
-            masks = Masks.together(data.known[rows] & ~hidden)
-            probes.append(Probe(rows, run(member, data.rows[rows].float(), masks, asked)))
+            shown = data.known[rows] & ~hidden
+            probes.append(Probe(rows, run(member, data.rows[rows].float(), shown, asked)))
     return probes
 
 
@@ -103,7 +102,7 @@ def calibrate(
     calibration = _match_frequencies(calibration, everything, encoding, data)
     members = [network.member(index) for index in range(network.shape.n_members)]
     unseen = [
-        _probe(member, data, part, data.holder[part] == index, as_draws=False)
+        _probe(member, data, part, data.holder[part] == index)
         for index, member in enumerate(members)
         for part in chunks(min(n_rows, MOST_CELLS // n_columns), n_columns)
     ]

@@ -1,7 +1,7 @@
 """Train the ensemble on incomplete rows: choose its Gaussian, and learn to restore hidden cells."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from torch.nn import functional
 from reknit.engine import gaussian, mixture
 from reknit.engine.encoding import FAR, Encoding
 from reknit.engine.muon import Muon
-from reknit.engine.network import SOLVER_STEPS, Cells, Inputs, Masks, TableNetwork
+from reknit.engine.network import SOLVER_STEPS, Cells, Inputs, TableNetwork
 from reknit.engine.sizing import Recipe
 from reknit.engine.training import History, Schedule, train, training_dtype
 
@@ -62,13 +62,29 @@ def fit_start(
     network.set_gaussian(mean, covariance)
 
 
+class Gate(NamedTuple):
+    """A question, and the columns that are only asked for some of its answers."""
+
+    question: int
+    follow_ups: list[int]
+    skipped_together: float  # how often a gap in the question empties them too
+
+    @classmethod
+    def of(cls, question: int, follow_ups: list[int], known: Tensor) -> "Gate":
+        answered, followed = known[:, question], known[:, follow_ups].any(1)
+        usual = (followed & answered).sum() / answered.sum().clamp(min=1)
+        share = (followed & ~answered).sum() / ((~answered).sum() * usual + 1)
+        return cls(question, follow_ups, 1 - min(float(share), 1))
+
+
 class Data(NamedTuple):
-    """Each (n_rows, n_columns), in the network's order."""
+    """In the network's order of columns. Each tensor is (n_rows, n_columns)."""
 
     rows: Tensor
     known: Tensor
     scored: Tensor  # the known cells that are worth predicting
     bins: Tensor
+    gates: Sequence[Gate]
     holder: Tensor  # the member that holds each cell out of its training, if there is one
 
 
@@ -91,7 +107,7 @@ class _Batches:
             data.known.to(device),
             data.holder.to(device),
         )
-        self.scored = data.scored.to(device)
+        self.scored, self.gates = data.scored.to(device), data.gates
         self.members = torch.arange(network.shape.n_members, device=device)[:, None, None]
         cuts = functional.pad(
             functional.pad(encoding.ordered.cuts, (1, 0), value=-FAR), (0, 1), value=FAR
@@ -119,7 +135,7 @@ class _Batches:
         )
         source = source.expand(len(self.members), -1)
         training, held_out = self.split(source)
-        inputs = self.network.prepare(self.rows[source], Masks.together(training), self.dtype)
+        inputs = self.network.prepare(self.rows[source], training, self.dtype)
         return self.batch(inputs, source, held_out)
 
     def random(self, *shape: int) -> Tensor:
@@ -137,7 +153,7 @@ class _Batches:
             source, queue = queue[:, :size], queue[:, size:]
             training, _ = self.split(source)
             least, most = recipe.hidden
-            share, style, flagged = self.random(3, n_members, size, 1)
+            share, style, skipped = self.random(3, n_members, size, 1)
             hidden = self.random(n_members, size, n_columns) < least + (most - least) * share
             hidden = self.network.trunk.corrupt(hidden, self.random)
             # Some rows lose what another row lacks, so the table's own patterns are practised.
@@ -146,10 +162,11 @@ class _Batches:
             copied &= self.scored[source]
             usable = (style < recipe.copied) & copied.any(-1, keepdim=True)
             hidden = torch.where(usable, copied, hidden & training & self.scored[source])
-            visible, told_apart = training & ~hidden, flagged < 0.5
-            unrecorded = ~torch.where(told_apart, self.known[source], visible)
-            masks = Masks(visible, unrecorded, told_apart)
-            inputs = self.network.prepare(self.rows[source], masks, self.dtype)
+            shown = training & ~hidden
+            # Or else an empty follow-up would pass for a "no", even where both were skipped.
+            for question, follow_ups, together in self.gates:
+                shown[..., follow_ups] &= shown[..., question, None] | (skipped >= together)
+            inputs = self.network.prepare(self.rows[source], shown, self.dtype)
             for start in range(0, size, recipe.batch):
                 part = slice(start, start + recipe.batch)
                 own = Inputs(*(tensor[:, part].contiguous() for tensor in inputs))

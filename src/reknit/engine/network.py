@@ -40,35 +40,12 @@ class Shape:
 
     @property
     def d_in(self) -> int:
-        """Features, two marks per column, the ramps, and whether the second mark is to be read."""
+        """Features, two marks per column, the ramps, and a constant."""
         return self.n_features + 2 * self.n_columns + self.n_ramps * self.n_ordered + 1
 
     @property
     def d_out(self) -> int:
         return mixture.N_PARAMETERS * self.n_ordered + sum(self.n_classes)
-
-
-class Masks(NamedTuple):
-    """What the network is told about each cell of (..., n_columns) rows, besides its value.
-
-    `visible` marks the cells that it may read now. `unrecorded` marks the gaps in the data, and
-    stays set once a gap is drawn. Kept apart, the two stop a drawn value from passing for evidence
-    that somebody chose to measure it. A cell is only ever learned from rows that record it, so it
-    must not be marked while it is predicted. To predict all gaps at once, as best guesses do, a row
-    instead marks every cell that is not visible, and says so by `told_apart` being False.
-    """
-
-    visible: Tensor
-    unrecorded: Tensor
-    told_apart: Tensor  # (..., 1)
-
-    @classmethod
-    def together(cls, visible: Tensor) -> "Masks":
-        return cls(visible, ~visible, torch.zeros_like(visible[..., :1]))
-
-    @classmethod
-    def apart(cls, visible: Tensor, unrecorded: Tensor) -> "Masks":
-        return cls(visible, unrecorded, torch.ones_like(visible[..., :1]))
 
 
 class Inputs(NamedTuple):
@@ -97,10 +74,6 @@ class Trunk(nn.Module, ABC):
     def arrange(self, features: Tensor) -> Tensor:
         """Lay out the features as `forward` reads them: done once, apart from training."""
         return features
-
-    def shared_columns(self) -> Tensor:
-        """A mask of the columns whose weights serve other columns too."""
-        return torch.zeros(1, dtype=torch.bool)
 
     def pair_classes(self) -> Tensor | None:
         """Which pairs of features should be alike in their correlation, where any should."""
@@ -232,9 +205,9 @@ class TableNetwork(nn.Module):
         self.ramp_start.copy_(-(knots[:-1] + width / 2) * self.ramp_slope)
 
     @torch.no_grad()
-    def prepare(self, rows: Tensor, masks: Masks, dtype: torch.dtype) -> Inputs:
-        """Compute all that does not depend on the trained weights."""
-        n_ordered, visible = self.shape.n_ordered, self.spread_out(masks.visible.to(rows.dtype))
+    def prepare(self, rows: Tensor, shown: Tensor, dtype: torch.dtype) -> Inputs:
+        """Compute all that does not depend on the trained weights, from the cells `shown`."""
+        n_ordered, visible = self.shape.n_ordered, self.spread_out(shown.to(rows.dtype))
         guess = conditional_mean(
             self.expand(rows), visible, self.mean, self.precision, SOLVER_STEPS
         )
@@ -248,14 +221,10 @@ class TableNetwork(nn.Module):
         )
         ramps = torch.addcmul(self.ramp_start, guess[..., None, :n_ordered], self.ramp_slope)
         ramps = ramps.to(dtype).clamp_(-1, 1)
-        visible, unrecorded, told_apart = (mask.to(dtype) for mask in masks)
-        parts = [
-            guess.to(dtype),
-            visible * 2 - 1,
-            unrecorded,
-            ramps.flatten(-2),
-            told_apart * 2 - 1,
-        ]
+        # The second marks and the constant say nothing new. Saved networks have weights for them.
+        marks = shown.to(dtype)
+        constant = marks.new_full((*marks.shape[:-1], 1), -1)
+        parts = [guess.to(dtype), marks * 2 - 1, 1 - marks, ramps.flatten(-2), constant]
         return Inputs(guess, doubt, self.trunk.arrange(torch.cat(parts, -1)))
 
     def forward(self, inputs: Inputs, cells: Cells) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from reknit.engine import mixture
 from reknit.engine.encoding import Encoding, Grid
-from reknit.engine.network import Cells, Masks, TableNetwork
+from reknit.engine.network import Cells, TableNetwork
 
 CHUNK_CELLS = 24_000  # small enough to stay in the processor's cache
 
@@ -47,11 +47,11 @@ def chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
 
 
 @torch.no_grad()
-def run(network: TableNetwork, rows: Tensor, masks: Masks, chosen: Tensor) -> Outputs:
+def run(network: TableNetwork, rows: Tensor, shown: Tensor, chosen: Tensor) -> Outputs:
     """Run the network on (n_rows, n_columns) `rows`, in their precision."""
     n_members = network.shape.n_members
-    rows, chosen, *marks = (part.expand(n_members, -1, -1) for part in (rows, chosen, *masks))
-    inputs = network.prepare(rows, Masks(*marks), rows.dtype)
+    rows, chosen, shown = (part.expand(n_members, -1, -1) for part in (rows, chosen, shown))
+    inputs = network.prepare(rows, shown, rows.dtype)
     parameters, logits = network(inputs, network.cells(chosen))
     cells = network.cells(chosen[:1])
     by_member = parameters.unflatten(2, (n_members, cells.ordered.shape[1]))
@@ -61,7 +61,7 @@ def run(network: TableNetwork, rows: Tensor, masks: Masks, chosen: Tensor) -> Ou
 
 
 def distributions(
-    outputs: Outputs, encoding: Encoding, calibration: Calibration, stretch: Tensor | float = 1
+    outputs: Outputs, encoding: Encoding, calibration: Calibration
 ) -> Sequence[Predicted]:
     """The ordered cells' distributions, and the nominal cells'."""
 
@@ -73,7 +73,7 @@ def distributions(
     logits, location, log_scale = outputs.mixtures
     mean, width = (
         (logits.softmax(0) * location).sum(0),
-        calibration.width.to(dtype)[column] * stretch,
+        calibration.width.to(dtype)[column],
     )
     stretched = torch.stack([logits, mean + (location - mean) * width, log_scale + width.log()])
     masses = mixture.bin_probabilities(

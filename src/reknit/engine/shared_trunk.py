@@ -112,9 +112,6 @@ class SharedTrunk(Trunk):
         )
         return torch.cat(parts, -1).gather(-1, self.output_order.expand(n_members, n_rows, -1))
 
-    def shared_columns(self) -> Tensor:
-        return self.position_of >= 0
-
     def pair_classes(self) -> Tensor:
         """Two columns' class is their two slots, how their positions relate, and how far apart
         their sorts are. A feature outside the structure is a slot of its own."""

@@ -6,6 +6,7 @@ from typing import Any
 
 def upgrade(state: dict[str, Any]) -> None:
     _add_what_grades_need(state)
+    _replace_the_draws(state)
     state["plan"].setdefault("missing_if", {})
     _add_how_cells_are_read(state)
 
@@ -26,3 +27,12 @@ def _add_how_cells_are_read(state: dict[str, Any]) -> None:
         for key in (*plain, "placeholders", "units", "limits", "withheld"):
             column.setdefault(key, plain.get(key, []))
     state["plan"].setdefault("relations", [])
+
+
+def _replace_the_draws(state: dict[str, Any]) -> None:
+    """Version 1 drew from its network. Chains are fitted on as many rows, simulated from that."""
+    fitted = state["fitted"] or {}
+    if "priority" in fitted:
+        for key in ("terms", "centre", "spread", "priority"):
+            del fitted[key]
+        fitted |= {"draws_together": False, "simulated_rows": min(max(state["n_rows"], 30), 20_000)}

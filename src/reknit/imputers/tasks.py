@@ -3,7 +3,6 @@
 from typing import Any
 
 from reknit.errors import ReknitError
-from reknit.files import value_labels
 from reknit.table.formulas import parse, read_model
 from reknit.table.plan import Plan
 from reknit.table.schema import Schema
@@ -30,6 +29,8 @@ def _drawn_analysis(text: str, view: View) -> dict[str, Any]:
 
     The structure models patients and clusters. A mistake in a formula shows here, before training.
     """
+    from reknit.files import value_labels
+
     plan = view.plan
     formula, keys = parse(text, plan.names), {plan.structure.group, plan.structure.cluster}
     for column in (plan.columns[plan.positions[name]] for name in formula.columns):

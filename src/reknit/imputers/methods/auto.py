@@ -1,6 +1,7 @@
 """The default engine: a denoising autoencoder that predicts a distribution for every gap."""
 
-from dataclasses import asdict
+import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,14 @@ import torch
 from reknit import progress
 from reknit.arrays import Floats, Ints, Mask
 from reknit.engine.calibration import calibrate, hide_in_turn
-from reknit.engine.drawing import draw_gaps
+from reknit.engine.draws.chains import Chains
 from reknit.engine.encoding import Encoding, fit_bins
-from reknit.engine.fitting import Data, fit_network
-from reknit.engine.network import DenseTrunk, Masks, Shape, TableNetwork
+from reknit.engine.fitting import Data, Gate, fit_network
+from reknit.engine.network import DenseTrunk, Shape, TableNetwork
 from reknit.engine.predicting import Calibration, chunks, distributions, run, summarise_cells
 from reknit.engine.shared_trunk import Positions, SharedTrunk
+from reknit.engine.simulation import simulate_rows
 from reknit.engine.sizing import recipe_for
-from reknit.engine.tilt import Posterior, Terms, Tilt
-from reknit.engine.tilt_fitting import fit_tilt
 from reknit.engine.training import load_weights, weights_of
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
 from reknit.table.bins import Bins
@@ -25,15 +25,24 @@ from reknit.table.patients import first_rows
 
 MOST_ROWS = 100_000
 MOST_CELLS = 5_000_000
+# Keys in the model file, in the order of the fields that they hold.
+_SHAPE = ("n_members", "d_hidden", "n_blocks", "dropout", "n_ramps")
+_CALIBRATION = ("trust", "width", "bin_weights", "class_weights")
+_FITTING = threading.RLock()  # Dask's threads share one imputer
 
 
 class Auto(Method):
     """docs/engine.md explains the design."""
 
     name = "auto"
+    _drawer: Chains | None = None
+    # What the draws are still to be fitted on: rows, or a number of them to simulate.
+    _rows: tuple[Floats, Task, Ints | None] | int = 0
 
     def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
-        self.task = task
+        self.task = replace(task, clusters=None, censored=None)
+        self.draws_together = task.clusters is not None
+        self._drawer, self._rows = None, (codes, task, patients)
         bins = fit_bins(task.columns, codes, task.repeats, patients)
         encoding = self.encoding = Encoding(task.columns, bins)
         rng = np.random.default_rng(task.seed)
@@ -50,7 +59,12 @@ class Auto(Method):
         scored_cells, holders = (
             torch.from_numpy(part[:, encoding.order]) for part in (scored, holder)
         )
-        data = Data(rows, known, scored_cells, encoding.bin_numbers(codes, rows), holders)
+        places = np.argsort(encoding.order).tolist()
+        gates = [
+            Gate.of(places[question], [places[own] for own in follow_ups], known)
+            for question, follow_ups in task.follow_up_places().items()
+        ]
+        data = Data(rows, known, scored_cells, encoding.bin_numbers(codes, rows), gates, holders)
         generator = torch.Generator().manual_seed(task.seed)
         sizes = recipe.n_members, recipe.d_hidden, recipe.n_blocks, recipe.dropout, recipe.n_ramps
         network = self._build(Shape(encoding.n_ordered, encoding.n_classes, *sizes), generator)
@@ -67,10 +81,6 @@ class Auto(Method):
             gaps[sample][:, encoding.order],
             rng,
         )
-        self.tilt = fit_tilt(network, encoding, self.calibration, data, probes)
-        # Columns with fewer gaps are drawn first, which is exact where patients drop out in turn.
-        scatter = torch.rand(len(bins), generator=generator) / 20
-        self.priority = (~known).float().mean(0) * (task.repeats is None) + scatter
         # In double precision, results do not depend on how rows are batched.
         self.network = network.double()
 
@@ -81,40 +91,55 @@ class Auto(Method):
         return self._summarise(codes, level)
 
     def draw(self, codes: Floats, draw: Draw) -> Floats:
-        seed = np.random.SeedSequence([self.task.seed, draw.number]).generate_state(1)[0]
-        tilt = self.tilt.draw(torch.Generator().manual_seed(int(seed)))
-        member = self.network.member(draw.number % self.network.shape.n_members)
-        return draw_gaps(member, self.encoding, tilt, self.calibration, self.priority, codes, draw)
+        return self.drawer().draw(codes, draw)
+
+    def drawer(self) -> Chains:
+        """What makes the draws. Best guesses do not need it, so it is fitted on demand."""
+        with _FITTING:
+            if self._drawer is None:
+                if isinstance(self._rows, int):
+                    codes = simulate_rows(self.network, self.encoding, self._rows, self.task.seed)
+                    self._rows = codes, self.task, None
+                self._drawer, self._rows = Chains.fit(*self._rows), 0
+            return self._drawer
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Fit the draws first, so that a pickle does not carry the rows kept for that."""
+        if not isinstance(self._rows, int):
+            self.drawer()
+        return vars(self)
 
     def state(self) -> dict[str, Any]:
-        def arrays(parts: Any) -> dict[str, Any]:
-            return {name: tensor.numpy() for name, tensor in parts._asdict().items()}
-
         return {
             "bins": [{"low": b.low, "high": b.high, "share": b.share} for b in self.encoding.bins],
-            "shape": asdict(self.network.shape),
+            "shape": {key: getattr(self.network.shape, key) for key in _SHAPE},
             "weights": weights_of(self.network),
-            "calibration": arrays(self.calibration),
-            **{name: arrays(part) for name, part in self.tilt._asdict().items()},
-            "priority": self.priority.numpy(),
+            "calibration": dict(
+                zip(_CALIBRATION, map(torch.Tensor.numpy, self.calibration), strict=True)
+            ),
+            "draws_together": self.draws_together,
+            "draws": self.drawer().state(),
         }
 
     def restore(self, state: dict[str, Any], task: Task) -> None:
-        def tensors(name: str) -> dict[str, torch.Tensor]:
-            return {part: torch.tensor(array) for part, array in state[name].items()}
-
         self.task = task
         self.encoding = Encoding(
             task.columns, [Bins(b["low"], b["high"], b["share"]) for b in state["bins"]]
         )
-        shape = Shape(**state["shape"] | {"n_classes": self.encoding.n_classes})
+        shape = Shape(
+            self.encoding.n_ordered, self.encoding.n_classes, *(state["shape"][k] for k in _SHAPE)
+        )
         self.network = load_weights(
             self._build(shape, torch.Generator()), state["weights"]
         ).double()
-        self.calibration = Calibration(**tensors("calibration"))
-        models = (Posterior(**tensors(name)) for name in ("centre", "spread"))
-        self.tilt = Tilt(Terms(**tensors("terms")), *models)
-        self.priority = torch.tensor(state["priority"])
+        self.calibration = Calibration(
+            *(torch.tensor(state["calibration"][k]) for k in _CALIBRATION)
+        )
+        self.draws_together = state["draws_together"]
+        if "simulated_rows" in state:
+            self._rows = state["simulated_rows"]
+        else:
+            self._drawer = Chains.restore(state["draws"], task)
 
     def _build(self, shape: Shape, generator: torch.Generator) -> TableNetwork:
         if self.task.repeats is None:
@@ -134,7 +159,7 @@ class Auto(Method):
         with progress.task("Filling", len(gappy)) as advance:
             for part in chunks(*rows.shape):
                 gaps = ~known[part]
-                outputs = run(self.network, rows[part], Masks.together(known[part]), gaps)
+                outputs = run(self.network, rows[part], known[part], gaps)
                 for cells in distributions(outputs, encoding, self.calibration):
                     spot = torch.from_numpy(gappy[part])[cells.row], order[cells.place]
                     results[:, spot[0], spot[1]] = summarise_cells(cells, encoding, trust, level)
@@ -148,4 +173,7 @@ def _worth_predicting(codes: Floats, task: Task, patients: Ints | None) -> Mask:
     if patients is not None:
         later = ~np.isin(np.arange(len(codes)), first_rows(patients))
         scored[np.ix_(later, np.array([column.per_patient for column in task.columns]))] = False
+    if task.clusters is not None:
+        later = ~np.isin(np.arange(len(codes)), first_rows(task.clusters))
+        scored[np.ix_(later, np.array([column.per_cluster for column in task.columns]))] = False
     return scored
