@@ -1,6 +1,5 @@
 """Every decision about a table, kept as data: the columns' kinds, the rules and the structure."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,18 +12,17 @@ from reknit.table import spelling
 from reknit.table.applicability import infer_conditions
 from reknit.table.column import Column
 from reknit.table.deaths import living_conditions, spare_the_living
-from reknit.table.discretion import lend_labels, mark_rare, withhold
+from reknit.table.deciding import decide_columns, table_codes
+from reknit.table.discretion import lend_labels, withhold
 from reknit.table.events import count_patients, spare_blanks
-from reknit.table.expressions import Expression, negated
-from reknit.table.kinds import as_labels, decide
+from reknit.table.expressions import negated
 from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.notes import notes_of
-from reknit.table.order import unordered_codes, with_rare_middle
-from reknit.table.patients import first_rows, is_per_patient
+from reknit.table.patients import first_rows
 from reknit.table.profile import Profile, Profiles
 from reknit.table.relations import find_relations
 from reknit.table.rules import Rules
-from reknit.table.schema import NUMBER_KINDS, PASSED_KINDS, ColumnSchema, Schema, no_such_column
+from reknit.table.schema import PASSED_KINDS, ColumnSchema, Schema, no_such_column
 from reknit.table.structure import Entries, MethodColumns, Structure
 from reknit.table.structures import structures
 from reknit.table.suspects import suspect_codes
@@ -54,7 +52,7 @@ class Plan:
         # A formula's columns keep the meaning that they have on their own.
         analysed = str(schema.to_dict().get("analysis", "")).casefold()
         fixed = {name for name in entries if spelling.is_quoted_in(name, analysed)}
-        columns, codes, patients = _columns(table, structure, entries, fixed, averages)
+        columns, codes, patients = decide_columns(table, structure, entries, fixed, averages)
         columns = spare_the_living(columns, codes, list(entries.values()))
         structure, settled = structure.settled(table, columns, codes, entries)
         plan = cls(
@@ -231,7 +229,7 @@ class Plan:
                 f"The columns differ from those at fit: this table {' and '.join(problems)}. Give "
                 "it the same columns, in any order (an empty one will do), or fit again."
             )
-        return _codes(table, self.columns, self.missing_if)
+        return table_codes(table, self.columns, self.missing_if)
 
     def declined(self, table: Profiles) -> Mask:
         """Cells that hold, or held in their file, a code that means "does not apply"."""
@@ -278,72 +276,6 @@ def _structure(table: Profiles, schema: Schema) -> Structure:
 
 def _missing_if(entries: Entries) -> dict[str, str]:
     return {name: entry.missing_if for name, entry in entries.items() if entry.missing_if}
-
-
-def _codes(table: Profiles, columns: Sequence[Column], missing_if: dict[str, str]) -> Floats:
-    codes = np.empty(table.frame.shape, order="F")
-    for position, column in enumerate(columns):
-        codes[:, position] = column.codes(table[column.name])
-        # The reader takes N/A for a gap, but the schema may list it among the levels.
-        for code, level in enumerate(column.levels):
-            if spelling.is_label_gap(level):
-                texts = notes_of(table.frame).codes.get(column.name, pd.Series(dtype=object))
-                spelt = texts.reindex(table.frame.index).fillna("").eq(level).to_numpy()
-                codes[spelt & (table[column.name].positions < 0), position] = code
-    found = {name: Expression(text, columns).evaluate(codes) for name, text in missing_if.items()}
-    for position, column in enumerate(columns):
-        if column.name in found:
-            codes[found[column.name] == 1, position] = np.nan
-    return codes
-
-
-def _columns(
-    table: Profiles, structure: Structure, entries: Entries, fixed: set[str], averages: bool
-) -> tuple[list[Column], Floats, Ints]:
-    """Each column as its cells and the other columns show it, the codes, and the patients."""
-    columns = [decide(table[name], entry) for name, entry in entries.items()]
-    patients = structure.patients(table, columns)
-    columns = [_once_each(c, table[c.name], entries[c.name], patients) for c in columns]
-    codes, firsts = _codes(table, columns, _missing_if(entries)), first_rows(patients)
-    numeric = [
-        position
-        for position, (column, entry) in enumerate(zip(columns, entries.values(), strict=True))
-        if column.kind in (*NUMBER_KINDS, "ordinal") and column.modelled
-        if not (column.is_label or column.pair or column.units or entry.equals)
-        if column.name not in (*fixed, structure.time)
-    ]
-    undeclared = [
-        position
-        for position in numeric
-        for entry, profile in [(entries[columns[position].name], table[columns[position].name])]
-        if (entry.kind, entry.min, entry.max, entry.decimals) == (None,) * 4
-        if not (profile.sides.any() or isinstance(profile.dtype, pd.CategoricalDtype))
-    ]
-    for position, reason in list(unordered_codes(columns, codes[firsts], undeclared, averages)):
-        name = columns[position].name
-        columns[position] = as_labels(table[name], entries[name], reason)
-    for position in numeric:
-        if not averages:
-            columns[position] = with_rare_middle(columns[position], codes[:, position])
-        if columns[position].is_label or columns[position].kind in PASSED_KINDS:
-            codes[:, position] = columns[position].codes(table[columns[position].name])
-    marked = [
-        mark_rare(column, own, patients, bool(entry.levels))
-        for column, own, entry in zip(columns, codes.T, entries.values(), strict=True)
-    ]
-    return marked, codes, patients
-
-
-def _once_each(column: Column, profile: Profile, entry: ColumnSchema, patients: Ints) -> Column:
-    """A name or number copied over a patient's rows looks like a label: judge one row each."""
-    open_to_doubt = column.kind in ("nominal", "whole") and not (entry.kind or entry.levels)
-    repeats = patients.max() + 1 < len(patients)
-    if not (open_to_doubt and repeats and is_per_patient(column.codes(profile), patients)):
-        return column
-    recorded = np.flatnonzero(profile.positions >= 0)
-    found = decide(profile.of_rows(recorded[first_rows(patients[recorded])]), entry)
-    reason = found.reason.replace("row", "patient")
-    return replace(found, reason=reason) if found.kind in PASSED_KINDS else column
 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:

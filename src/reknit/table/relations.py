@@ -15,6 +15,7 @@ from reknit.table.spelling import number_text
 FEWEST_ROWS = 20  # half of them off the result's commonest value
 MOST_TERMS, MOST_FACTORS = 40, 12
 SEARCHED_CELLS, SEARCHED_ROWS = 300_000, (300, 2_000)
+STARTS = 500  # searches that a narrow table can afford
 LEAST_GAIN = 0.025  # of the unexplained variance, for a search to go on
 
 
@@ -106,18 +107,24 @@ def _search(columns: Sequence[Column], values: Floats, logs: bool) -> Iterator[R
         gains = (residuals.T.astype(np.float32) @ fast) ** 2
         gains /= rows.T.astype(np.float32) @ squares + 1e-3
         np.put_along_axis(gains, np.c_[targets, terms], -1, 1)
-        terms = np.c_[terms, gains.argmax(1)]
-        rows = rows & known[:, terms[:, -1]]
+        # A ratio's inputs may hide behind their proxies, as weight does behind waist.
+        n_tried = np.clip(STARTS // len(columns), 1, 8) if logs and not terms.size else 1
+        best = np.argsort(-gains, 1)[:, :n_tried] if n_tried > 1 else gains.argmax(1)[:, None]
+        again = np.arange(len(targets)).repeat(best.shape[1])
+        usable = np.take_along_axis(gains, best, 1).ravel() > 0
+        targets, terms, left = targets[again], np.c_[terms[again], best.ravel()], left[again]
+        rows = rows[:, again] & known[:, terms[:, -1]]
         slopes, residuals = _fit(scaled, targets, terms, rows)
         sizes, before = rows.sum(0), left
         left = (residuals**2).sum(0) / (sizes - terms.shape[1] - 1).clip(1)
         needed = np.maximum(LEAST_GAIN, 2 * np.log(len(columns)) / sizes.clip(1))
-        going = (sizes >= FEWEST_ROWS + terms.shape[1]) & (gains.max(1) > 0)
+        going = (sizes >= FEWEST_ROWS + terms.shape[1]) & usable
         for place in np.flatnonzero(going & (left <= tolerance[targets])):
             weights = slopes[place] * spread[targets[place]] / spread[terms[place]]
             state = _product if logs else _sum
-            if relation := state(columns, values, int(targets[place]), terms[place], weights):
-                going[place] = False
+            target = int(targets[place])
+            if going[place] and (relation := state(columns, values, target, terms[place], weights)):
+                going[targets == target] = False
                 yield relation
         going &= (left < before * (1 - needed)) & (left > 1e-10)
         targets, terms, left = targets[going], terms[going], left[going]
@@ -162,7 +169,9 @@ def _sum(
                 spelled += [(constant > 0, number_text(abs(constant)))] * bool(constant)
                 spelled.sort(key=lambda part: not part[0])
                 text = "".join(f" {'+' if plus else '-'} {part}" for plus, part in spelled)
-                rank = 1 if min(parts.values()) > 0 else 2
+                # A total is likelier to be computed than one of its many items.
+                is_item = len(parts) > 2 and min(parts.values()) < 0
+                rank = 3 if is_item else 1 + any(part.denominator > 1 for part in parts.values())
                 return Relation(target, list(parts), text.removeprefix(" +").strip(), rank)
     return None
 
