@@ -53,6 +53,6 @@ def was_measured_before(columns: Sequence[Column], codes: Floats, target: int, g
     for position, column in enumerate(columns[:target]):
         if column.kind in NUMBER_KINDS and _OCCASION.sub("", column.name).casefold() == stem:
             both = codes[np.isfinite(codes[:, [position, target]]).all(1)][:, [position, target]]
-            if len(both) > 2 and np.ptp(both, 0).all() and np.corrcoef(both.T)[0, 1] > 0.3:
+            if len(both) > 2 and np.ptp(both, 0).all() and np.corrcoef(both.T).min() > 0.3:
                 return bool(np.isfinite(codes[group, position]).mean() > 0.9)
     return False

@@ -27,7 +27,7 @@ def decide_columns(
     columns = [decide(table[name], entry) for name, entry in entries.items()]
     patients = structure.patients(table, columns)
     columns = [_once_each(c, table[c.name], entries[c.name], patients) for c in columns]
-    codes, firsts = table_codes(table, columns, _missing_if(entries)), first_rows(patients)
+    codes, firsts = table_codes(table, columns, missing_conditions(entries)), first_rows(patients)
     numeric = [
         position
         for position, (column, entry) in enumerate(zip(columns, entries.values(), strict=True))
@@ -67,6 +67,10 @@ def _once_each(column: Column, profile: Profile, entry: ColumnSchema, patients: 
     found = decide(profile.of_rows(recorded[first_rows(patients[recorded])]), entry)
     reason = found.reason.replace("row", "patient")
     return replace(found, reason=reason) if found.kind in PASSED_KINDS else column
+
+
+def missing_conditions(entries: Entries) -> dict[str, str]:
+    return {name: entry.missing_if for name, entry in entries.items() if entry.missing_if}
 
 
 def table_codes(table: Profiles, columns: Sequence[Column], missing_if: dict[str, str]) -> Floats:

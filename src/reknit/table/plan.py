@@ -12,7 +12,7 @@ from reknit.table import spelling
 from reknit.table.applicability import infer_conditions
 from reknit.table.column import Column
 from reknit.table.deaths import living_conditions, spare_the_living
-from reknit.table.deciding import decide_columns, table_codes
+from reknit.table.deciding import decide_columns, missing_conditions, table_codes
 from reknit.table.discretion import lend_labels, withhold
 from reknit.table.events import count_patients, spare_blanks
 from reknit.table.expressions import negated
@@ -61,7 +61,7 @@ class Plan:
             (*schema.constraints, *structure.ties),
             {name: entry.equals for name, entry in entries.items() if entry.equals},
             {name: entry.applies_if for name, entry in entries.items() if entry.applies_if},
-            missing_if=_missing_if(entries),
+            missing_if=missing_conditions(entries),
         )
         plan = plan._with_relations(codes, entries)
         plan = plan._with_conditions(codes, entries, patients, fixed)
@@ -274,19 +274,15 @@ def _structure(table: Profiles, schema: Schema) -> Structure:
     return next(filter(None, (kind.find(table, schema) for kind in structures())))
 
 
-def _missing_if(entries: Entries) -> dict[str, str]:
-    return {name: entry.missing_if for name, entry in entries.items() if entry.missing_if}
-
-
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
     for name in (*schema.columns, *schema.survey.names):
         if name not in frame.columns:
             raise no_such_column(name, frame.columns)
     entries = {name: schema.columns.get(name, ColumnSchema()) for name in frame.columns}
     # A survey's design predicts, and is never filled.
-    for name, kind in ((schema.survey.weights, "continuous"), (schema.survey.strata, "nominal")):
-        if name and entries[name].role != "ignore":
-            entries[name] = replace(entries[name], role="predictor", kind=kind, levels=None)
+    for part, kind in ((schema.survey.weights, "continuous"), (schema.survey.strata, "nominal")):
+        if part and entries[part].role != "ignore":
+            entries[part] = replace(entries[part], role="predictor", kind=kind, levels=None)
     if schema.group in entries:
         entries[schema.group] = replace(entries[schema.group], kind="identifier", levels=None)
     return entries

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats, Ints, Mask
 from reknit.table.column import Column
 from reknit.table.expressions import TOLERANCE, quote_name
 from reknit.table.rules import depends
@@ -89,7 +89,7 @@ def _search(columns: Sequence[Column], values: Floats, logs: bool) -> Iterator[R
     sample = values[np.argsort(np.isnan(values).sum(1) + mixed)[:n_rows]]
     steps = np.array([column.step for column in columns]) * np.ones_like(sample)
     if logs:
-        unfit = (values <= 0).any(0) | [c.is_label or c.kind == "date" for c in columns]
+        unfit = ((values <= 0) | np.array([c.is_label or c.kind == "date" for c in columns])).any(0)
         sample, steps = np.where(unfit, np.nan, np.log(sample)), steps / sample
     known = np.isfinite(sample)
     counts = known.sum(0).clip(1)
@@ -131,7 +131,7 @@ def _search(columns: Sequence[Column], values: Floats, logs: bool) -> Iterator[R
         rows, residuals = rows[:, going], residuals[:, going]
 
 
-def _fit(scaled: Floats, targets: Ints, terms: Ints, rows: Floats) -> tuple[Floats, Floats]:
+def _fit(scaled: Floats, targets: Ints, terms: Ints, rows: Mask) -> tuple[Floats, Floats]:
     """Each target's least squares on its own terms and rows: the slopes and the residuals."""
     slopes, residuals = np.empty(terms.shape), np.empty(rows.shape)
     by_column = np.r_[scaled.T, np.ones((1, len(scaled)))]

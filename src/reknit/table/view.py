@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from reknit.arrays import Floats, Ints, Mask
+from reknit.arrays import Floats, Ints, Mask, Sides
 from reknit.table.patients import first_rows, patient_values
 from reknit.table.plan import Plan
 from reknit.table.profile import Profiles
@@ -75,10 +75,10 @@ class View:
         return codes
 
     @cached_property
-    def censored(self) -> Ints:
+    def censored(self) -> Sides:
         """-1 or 1 where the true value lies below or above the code, in recorded cells and in the
         gaps that they settle."""
-        sides: Ints = self._sides.copy() if self.sharers else self._sides  # type: ignore[assignment]
+        sides = self._sides.copy() if self.sharers else self._sides
         for position, units in self.sharers.items():
             if (own := sides[:, position]).any():
                 recorded = np.where(np.isfinite(self.codes[:, position]), own, np.nan)
@@ -87,9 +87,9 @@ class View:
         return sides
 
     @cached_property
-    def method_censored(self) -> Ints:
+    def method_censored(self) -> Sides:
         below, above = (self.to_method(self.censored == side) for side in (-1, 1))
-        sides: Ints = (above.astype(np.int8) - below) * ~np.isnan(self.method_codes)
+        sides: Sides = (above.astype(np.int8) - below) * ~np.isnan(self.method_codes)
         return sides
 
     @cached_property
