@@ -132,8 +132,16 @@ def _keys(table: Profiles, schema: Schema) -> Iterator[tuple[str, int]]:
 
     for name in sorted(hints, key=rank):
         profile = table[name]
+        if not hints[name] and _is_measurement(profile):
+            continue
         if _repeats(profile, 3 if hints[name] else 8) and not spelling.is_date(profile.cells[0]):
             yield name, hints[name] if hints[name] < 2 or _names_rows(name, profile) else 1
+
+
+def _is_measurement(profile: Profile) -> bool:
+    """Values that seldom repeat, or that are typed like 120/80 or 70 kg."""
+    typed = profile.texts(lambda text: spelling.as_pair(text) or spelling.unit_of(text)[:1] == " ")
+    return bool(len(typed) > 0.75 * profile.counts.sum() or 2 * typed.sum() > len(typed))
 
 
 def _names_rows(name: str, profile: Profile) -> bool:
