@@ -34,6 +34,10 @@ def command(
     imputations: Annotated[
         int | None, option("For statistics: stack the original and M drawn tables.", "M")
     ] = None,
+    analysis: Annotated[
+        list[str] | None,
+        option("A model that the draws must be compatible with. Repeatable.", "FORMULA"),
+    ] = None,
     schema: SchemaFile = None,
     report: ReportFile = None,
     patient_data: PatientData = False,
@@ -101,6 +105,7 @@ def command(
             declared, stream.first_rows, group=group, time=time, cluster=cluster
         )
         declared = declared.changed(past_only=past_only or declared.past_only)
+        declared = declared.changed(analysis=[*declared.analysis, *(analysis or [])])
         declared = _filling_anyway(declared, fill_anyway or [], columns)
 
         from reknit.imputers.filling.batches import Request
