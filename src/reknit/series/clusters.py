@@ -102,11 +102,11 @@ class Clusters(Structure):
 
     def method_columns(self, columns: Sequence[Column]) -> MethodColumns:
         plain, origins, _ = super().method_columns(columns)
-        names = self._own_context(plain) + [
-            f"cluster's {name}{'' if level is None else f' {level}'}"
+        context = [Column(name, "continuous", role="context") for name in self._own_context(plain)]
+        context += [
+            Column(f"cluster's {name} {level}", "continuous", role="context", per_cluster=True)
             for name, level in (_means(plain) if self.cluster else ())
         ]
-        context = [Column(name, "continuous", role="context") for name in names]
         return MethodColumns(plain + context, np.r_[origins, np.full(len(context), -1)])
 
     def _own_context(self, plain: Sequence[Column]) -> list[str]:

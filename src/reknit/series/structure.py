@@ -55,6 +55,7 @@ class PatientsOverTime(GroupedRows):
     ends: tuple[_End, ...] = ()
 
     impossibilities = (Impossibility("the patient had died", "To fill it, set `fill_anyway`."),)
+    engine = "reknit.series.method:OverTime"
 
     @classmethod
     def find(cls, table: Profiles, schema: Schema) -> Structure | None:

@@ -1,0 +1,1 @@
+"""Best guesses and intervals for the columns that change over time."""

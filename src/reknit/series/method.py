@@ -1,0 +1,207 @@
+"""The default engine for patients over time. docs/time.md explains the design."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from reknit.arrays import Floats, Ints
+from reknit.errors import ReknitError
+from reknit.imputers.methods.auto import Auto
+from reknit.imputers.methods.base import Draw, HeldOut, Method, Summary, Task
+from reknit.series.guesses.guesser import Guesser
+from reknit.series.guesses.training import fit_guesser
+from reknit.series.paths.chains import Paths, Rows
+from reknit.series.patient_table import FIXED, PatientTable
+from reknit.series.scales import Scale, encode
+from reknit.table.noise import cell_uniforms
+from reknit.table.patients import first_rows
+from reknit.table.timeline import Timeline
+
+
+class OverTime(Method):
+    """Columns that change are guessed by a network along each patient's rows, and drawn as paths.
+
+    Fixed columns, and the draws of a few scheduled visits, come from one row per patient.
+    """
+
+    name = "auto"
+    reads_time = draws_together = True
+    guesser: Guesser | None = None
+    plain: Auto | None = None
+
+    def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
+        timeline = self._timeline
+        self._lay_out(replace(task, clusters=None), timeline.name, timeline.past_only)
+        self.table = PatientTable.choose(codes, self.fixed, self.varying, timeline)
+        self.held_out = held_out = [HeldOut(*np.empty((4, 0)))] * len(task.columns)
+        if len(self.fixed) or self.table.visits.max(initial=FIXED) >= 0:
+            self.plain = Auto()
+            clusters = (
+                None if task.clusters is None else task.clusters[first_rows(timeline.patients)]
+            )
+            own = replace(task, columns=self.table.columns(task.columns), clusters=clusters)
+            self.plain.fit(self.table.gather(codes, task.columns, timeline), own)
+            for place, cells in zip(self.fixed, self.plain.held_out or (), strict=False):
+                held_out[place] = cells
+            self.history, self.plain.held_out = self.plain.history, None
+        if not len(self.varying):
+            return
+        columns = [task.columns[place] for place in self.varying]
+        scales = [Scale.fit(task.columns[place], codes[:, place]) for place in self.fixed]
+        self.guesser, graded = fit_guesser(
+            columns, codes[:, self.varying], codes[:, self.fixed], scales, timeline, task
+        )
+        for place, cells in zip(self.varying, graded, strict=True):
+            held_out[place] = cells
+        self.history = self.guesser.history
+        if not self.past_only:
+            paths = Paths(columns, self.guesser.layout.scales, task.seed)
+            self._paths = _Later(partial(paths.fit, self._rows(codes, task.clusters)))
+
+    def _lay_out(self, task: Task, time: str, past_only: bool) -> None:
+        self.task, self.time, self.past_only = task, time, past_only
+        fixed = np.array([column.per_patient or column.per_cluster for column in task.columns])
+        own = np.array(
+            [column.role != "context" and column.name != time for column in task.columns]
+        )
+        self.fixed, self.varying = np.flatnonzero(fixed), np.flatnonzero(own & ~fixed)
+
+    @property
+    def _timeline(self) -> Timeline:
+        assert self.timeline is not None
+        return self.timeline
+
+    def guess(self, codes: Floats) -> Floats:
+        return self.summarise(codes, 0.9).guess
+
+    def summarise(self, codes: Floats, level: float) -> Summary:
+        # By column, so that the context's part of the memory is never touched.
+        results = np.zeros((4, *codes.shape[::-1])).transpose(0, 2, 1)
+        if self.guesser and len(codes):
+            varying, fixed = codes[:, self.varying], codes[:, self.fixed]
+            self.guesser.summarise(varying, fixed, self._timeline, level, results, self.varying)
+        results[..., self.fixed] = self._fixed(codes, level)
+        return Summary(*results)
+
+    def _fixed(self, codes: Floats, level: float) -> Floats:
+        """(4, n_rows, n_fixed): the `Summary` of the fixed columns."""
+        if not (self.plain and np.isnan(codes[:, self.fixed]).any()):
+            return np.zeros((4, len(codes), len(self.fixed)))
+        table = self.table.gather(codes, self.task.columns, self._timeline)
+        return np.array(self.plain.summarise(table, level))[
+            :, self._timeline.patients, : len(self.fixed)
+        ]
+
+    def _rows(self, codes: Floats, clusters: Ints | None) -> Rows:
+        """For the paths. A fixed value that is still a gap takes its best guess."""
+        assert self.guesser
+        fixed, scales = codes[:, self.fixed], self.guesser.layout.fixed_scales
+        fixed = np.where(np.isnan(fixed), self._fixed(codes, 0.9)[0], fixed)
+        # Two-valued ones first, since the first few get curves of their own, as a trial's arm must.
+        parts = [
+            encode([scale], own[:, None])[:, bool(scale.classes) :]
+            for place, scale, own in sorted(
+                zip(self.fixed, scales, fixed.T, strict=True), key=lambda p: len(p[1].classes) or 99
+            )
+            if self.task.columns[place].role != "context"
+        ]
+        return Rows(
+            codes[:, self.varying], np.hstack([fixed[:, :0], *parts]), self._timeline, clusters
+        )
+
+    @property
+    def gives_draws(self) -> bool:
+        return not self.past_only
+
+    def check_draws(self, m: int) -> None:
+        if self.past_only:
+            raise ReknitError(
+                "Imputations for statistics must use all that was recorded, and `past_only` hides "
+                "later rows. Fit without it, or take best guesses and intervals."
+            )
+        super().check_draws(m)
+
+    def draw(self, codes: Floats, draw: Draw) -> Floats:
+        drawn = self._draw_by_patient(self.plain, codes, draw) if self.plain else codes.copy()
+        if (draw.wanted & np.isnan(drawn))[:, self.varying].any():
+            shifts = {k: draw.log_odds[p] for k, p in enumerate(self.varying) if p in draw.log_odds}
+            paths = self._paths.get().draw(self._rows(drawn, draw.clusters), draw, shifts)
+            drawn[:, self.varying] = np.where(
+                np.isnan(drawn[:, self.varying]), paths, drawn[:, self.varying]
+            )
+        return drawn
+
+    def _draw_by_patient(self, plain: Auto, codes: Floats, draw: Draw) -> Floats:
+        timeline, drawn, places = self._timeline, codes.copy(), self.table.places
+        patients, firsts = timeline.patients, first_rows(timeline.patients)
+        table = self.table.gather(codes, self.task.columns, timeline)
+        filled = [self.table.rows(timeline, visit) for visit in self.table.visits]
+        wanted = np.zeros(table.shape, dtype=bool)
+        for own, place, rows in zip(wanted.T, places, filled, strict=True):
+            own[patients[rows[draw.wanted[rows, place]]]] = True
+        if (wanted := wanted & np.isnan(table)).any():
+            keys = (draw.uniform[firsts, 0] * 2**44).astype(np.int64)
+            request = Draw(
+                draw.number,
+                wanted,
+                cell_uniforms([self.task.seed], keys, len(places)),
+                draw.stage[places],
+                {
+                    k: draw.log_odds[p]
+                    for k, p in enumerate(places)
+                    if p in draw.log_odds and len(filled[k])
+                },
+                None if draw.clusters is None else draw.clusters[firsts],
+            )
+            table = np.where(wanted, plain.draw(table, request), np.nan)
+            for own, place, rows in zip(table.T, places, filled, strict=True):
+                drawn[rows, place] = np.where(
+                    np.isnan(codes[rows, place]), own[patients[rows]], codes[rows, place]
+                )
+        return drawn
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "time": self.time,
+            "past_only": self.past_only,
+            "places": self.table.places,
+            "visits": self.table.visits,
+            "plain": self.plain and self.plain.state(),
+            "guesser": self.guesser and self.guesser.state(),
+            "paths": self._paths.get().state() if self.guesser and not self.past_only else None,
+        }
+
+    def restore(self, state: dict[str, Any], task: Task) -> None:
+        self._lay_out(task, state["time"], state["past_only"])
+        self.table = PatientTable(state["places"], state["visits"])
+        if state["plain"]:
+            self.plain = Auto()
+            self.plain.restore(
+                state["plain"], replace(task, columns=self.table.columns(task.columns))
+            )
+        if state["guesser"]:
+            columns = [task.columns[place] for place in self.varying]
+            self.guesser = Guesser.restore(state["guesser"], columns)
+            paths = Paths(columns, self.guesser.layout.scales, task.seed)
+            self._paths = _Later(None, state["paths"] and paths.restore(state["paths"]))
+
+
+class _Later:
+    """Paths that are fitted when first needed. A pickle holds them, and never the rows."""
+
+    def __init__(self, fit: Callable[[], Paths] | None, paths: Paths | None = None) -> None:
+        self._fit, self._paths, self._lock = fit, paths, threading.Lock()
+
+    def get(self) -> Paths:
+        with self._lock:
+            if self._fit:
+                self._paths, self._fit = self._fit(), None
+        assert self._paths
+        return self._paths
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Later, (None, self.get() if self._fit else self._paths)

@@ -1,0 +1,84 @@
+"""One row per patient, for the engine of plain tables: fixed values, and visits side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats, Ints
+from reknit.table.column import Column
+from reknit.table.patients import first_rows
+from reknit.table.timeline import Timeline
+
+MOST_VISITS = 12
+MOST_SUMMARIES = 50
+PATIENTS_PER_COLUMN = 4
+FEWEST_AT_VISIT = 5
+FIXED, MEAN = -1, -2  # in place of a visit
+
+
+@dataclass(frozen=True)
+class PatientTable:
+    """Each column is one of the method's: at one visit, its fixed value, or the patient's mean."""
+
+    places: Ints
+    visits: Ints
+
+    @classmethod
+    def choose(
+        cls, codes: Floats, fixed: Ints, varying: Ints, timeline: Timeline
+    ) -> "PatientTable":
+        """A few scheduled visits lie side by side, where there are patients enough for that."""
+        n_visits, pairs = timeline.visits.max() + 1, []
+        for visit in range(n_visits if n_visits <= MOST_VISITS and not timeline.past_only else 0):
+            counts = (~np.isnan(codes[np.ix_(timeline.visits == visit, varying)])).sum(0)
+            pairs += [(place, visit) for place in varying[counts >= FEWEST_AT_VISIT]]
+        # A second name for the visit, such as its week, would only tell who has a row.
+        by_visit = pd.DataFrame(codes[:, varying], columns=varying).groupby(timeline.visits)
+        pairs = [pair for pair in pairs if by_visit[pair[0]].nunique().max() > 1]
+        if not pairs or PATIENTS_PER_COLUMN * len(pairs) > timeline.patients.max() + 1:
+            pairs = [(place, MEAN) for place in varying[:MOST_SUMMARIES]]
+        places, visits = (
+            np.array([*((p, FIXED) for p in fixed), *pairs], dtype=np.int64).reshape(-1, 2).T
+        )
+        return cls(places, visits)
+
+    def columns(self, columns: Sequence[Column]) -> list[Column]:
+        def own(column: Column, visit: int) -> Column:
+            if visit == MEAN and column.kind != "nominal":
+                return Column(
+                    f"{column.name} on average", "continuous", role="predictor", seen=column.seen
+                )
+            name = column.name if visit == FIXED else f"{column.name} at visit {max(visit, 0) + 1}"
+            return replace(column, name=name, per_patient=False)
+
+        return [own(columns[p], v) for p, v in zip(self.places, self.visits, strict=True)]
+
+    def gather(self, codes: Floats, columns: Sequence[Column], timeline: Timeline) -> Floats:
+        """With `past_only`, a patient is known by their first row alone."""
+        starts = timeline.order[first_rows(timeline.patients[timeline.order])]
+        table = np.full((len(starts), len(self.places)), np.nan)
+        for own, place, visit in zip(table.T, self.places, self.visits, strict=True):
+            rows = (
+                self.rows(timeline, visit)
+                if visit >= 0
+                else starts
+                if timeline.past_only
+                else timeline.order
+            )
+            by_patient = pd.Series(codes[rows, place]).groupby(timeline.patients[rows])
+            found = (
+                by_patient.mean()
+                if visit == MEAN and columns[place].kind != "nominal"
+                else by_patient.first()
+            )
+            own[found.index] = found
+        return table
+
+    def rows(self, timeline: Timeline, visit: int) -> Ints:
+        """The rows that one of its columns fills. A second row at one visit is not among them."""
+        if visit < 0:
+            return np.arange(len(timeline.patients) if visit == FIXED else 0)
+        rows = np.flatnonzero(timeline.visits == visit)
+        return rows[first_rows(timeline.patients[rows])]
