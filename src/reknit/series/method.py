@@ -36,6 +36,7 @@ class OverTime(Method):
     def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
         timeline = self._timeline
         self._lay_out(replace(task, clusters=None), timeline.name, timeline.past_only)
+        gaps = np.isnan(codes) if self.real_gaps is None else self.real_gaps
         self.table = PatientTable.choose(codes, self.fixed, self.varying, timeline)
         self.held_out = held_out = [HeldOut(*np.empty((4, 0)))] * len(task.columns)
         if len(self.fixed) or self.table.visits.max(initial=FIXED) >= 0:
@@ -53,7 +54,13 @@ class OverTime(Method):
         columns = [task.columns[place] for place in self.varying]
         scales = [Scale.fit(task.columns[place], codes[:, place]) for place in self.fixed]
         self.guesser, graded = fit_guesser(
-            columns, codes[:, self.varying], codes[:, self.fixed], scales, timeline, task
+            columns,
+            codes[:, self.varying],
+            codes[:, self.fixed],
+            scales,
+            timeline,
+            gaps[:, self.varying],
+            task,
         )
         for place, cells in zip(self.varying, graded, strict=True):
             held_out[place] = cells

@@ -1,7 +1,8 @@
 """Train the series network on recorded cells that are hidden from it, and measure it on others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +13,19 @@ from torch.nn import functional
 from reknit.arrays import Floats, Ints, Mask
 from reknit.engine.muon import Muon
 from reknit.engine.training import History, Schedule, train
-from reknit.series.guesses.features import Series, borrowed_gaps, hide
+from reknit.series.guesses.features import Series, hide
 from reknit.series.guesses.guesser import LEVELS, Guesser, Layout, chunks, logits
 from reknit.series.guesses.network import Inputs, SeriesNetwork, Shape
 from reknit.series.scales import Scale
 from reknit.table.column import Column
+from reknit.table.gap_patterns import questions_in_time
 from reknit.table.task import HeldOut, Task
 from reknit.table.timeline import Timeline
 
 MOST_HELD_OUT_ROWS = 12_000
 CHECKED_CELLS = 6000
 FEWEST_GRADED = 20
+MOST_TURNS = 8
 HUBER = 0.25  # standard deviations, up to which a miss counts by its square
 PRIOR_CELLS = 150
 
@@ -61,6 +64,7 @@ def fit_guesser(
     fixed: Floats,
     fixed_scales: Sequence[Scale],
     timeline: Timeline,
+    gaps: Mask,
     task: Task,
 ) -> tuple[Guesser, list[HeldOut]]:
     recorded = (~np.isnan(varying)).sum(0)
@@ -78,7 +82,7 @@ def fit_guesser(
     trainer = _Trainer(series, layout, Recipe.for_cells(recorded.sum()), task)
     guesser = Guesser(columns, layout, trainer.network)
     guesser.history = trainer.train()
-    held_out = trainer.measure(guesser, varying[timeline.order])
+    held_out = trainer.measure(guesser, varying[timeline.order], gaps[timeline.order])
     # In double precision, results do not depend on how rows are batched.
     guesser.network.cpu().double()
     return guesser, held_out
@@ -95,6 +99,7 @@ class _Trainer:
         self.holder = (
             self.rng.permutation(len(self.starts)) + (len(self.starts) < 4) * recipe.n_members
         )[stretch] % n_folds
+        self.held_out = self.starts[self.holder[self.starts] < recipe.n_members]
         self.leading = np.searchsorted(origins, origins)  # a label's channels are hidden together
         self.is_class = np.array([bool(scale.classes) for scale in layout.scales])[origins]
         # How a standard deviation in the column's own units compares, at a score of 0 and of 1.
@@ -108,9 +113,9 @@ class _Trainer:
             task.device
         )
 
-    def batch(self, part: Series, rows: Ints, hidden: Mask) -> _Batch:
+    def batch(self, part: Series, rows: Ints, hidden: Mask, asked: Mask | None = None) -> _Batch:
         recorded, hidden = ~np.isnan(part.values), hidden[:, self.leading]
-        wanted = recorded & hidden
+        wanted = recorded & (hidden if asked is None else asked[:, self.leading])
         inputs = self.layout.inputs(part, recorded & ~hidden, wanted, self.device)
         row, channel = np.nonzero(wanted)
         truth = torch.from_numpy(part.values[row, channel]).to(self.device)
@@ -138,19 +143,27 @@ class _Trainer:
         counted = (self.holder[batch.rows] == np.arange(len(centre))[:, None]) == held_out
         return (losses * torch.from_numpy(counted).to(losses)).sum() / max(counted.sum(), 1)
 
-    def held_out(self, borrowed: bool) -> list[_Batch]:
+    def practice(self) -> list[_Batch]:
         """The held-out stretches, with gaps made anew until there are enough."""
-        starts = self.starts[self.holder[self.starts] < self.recipe.n_members]
         batches: list[_Batch] = []
         for _ in range(6):
-            gaps = borrowed_gaps(self.series, self.rng) if borrowed else None
-            batches += [
-                self.batch(part, rows, hide(part, self.rng) if gaps is None else gaps[rows])
-                for part, rows in chunks(self.series, starts)
-            ]
+            for part, rows in chunks(self.series, self.held_out):
+                batches.append(self.batch(part, rows, hide(part, self.rng)))
             if sum(len(batch.rows) for batch in batches) >= CHECKED_CELLS:
                 break
         return [batch for batch in batches if len(batch.rows)]
+
+    def like_real_gaps(self, gaps: Mask) -> Iterator[_Batch]:
+        part, rows = self.series.take(self.held_out)
+        stretches = np.unique(part.first, return_inverse=True)[1]
+        timeline, missing = (
+            Timeline("", stretches, part.steps, stretches * 0),
+            np.isnan(part.values),
+        )
+        gaps = gaps[rows][:, self.layout.origins] & missing
+        turns = questions_in_time(timeline, missing, gaps, ~missing, self.rng)
+        for _, hidden, asked in islice(turns, MOST_TURNS):
+            yield self.batch(part, rows, hidden, asked)
 
     def train(self) -> History:
         recipe, network, series = self.recipe, self.network, self.series
@@ -161,7 +174,7 @@ class _Trainer:
             part, rows = series.take(self.rng.choice(starts, size, replace=False))
             return self.loss(network, self.batch(part, rows, hide(part, self.rng)), False)
 
-        self.checks = self.held_out(borrowed=False)
+        self.checks = self.practice()
 
         def held_out_loss(model: SeriesNetwork) -> float:
             losses = [float(self.loss(model, batch, True)) for batch in self.checks]
@@ -192,7 +205,7 @@ class _Trainer:
         network.requires_grad_(False)
         return history
 
-    def predicted(self, batches: Sequence[_Batch]) -> tuple[Ints, Floats]:
+    def predicted(self, batches: Iterable[_Batch]) -> tuple[Ints, Floats]:
         """Held-out rows, and for each hidden cell the outputs of the member that never saw it."""
         rows = np.flatnonzero(self.holder < self.recipe.n_members)
         predicted = np.full((3, len(rows), len(self.leading)), np.nan)
@@ -204,10 +217,10 @@ class _Trainer:
             )
         return rows, predicted
 
-    def measure(self, guesser: Guesser, codes: Floats) -> list[HeldOut]:
+    def measure(self, guesser: Guesser, codes: Floats, gaps: Mask) -> list[HeldOut]:
         """Set the intervals' widths, and grade each column on gaps like its real ones."""
         rows, practised = self.predicted(self.checks)
-        _, real = self.predicted(self.held_out(borrowed=True))
+        _, real = self.predicted(self.like_real_gaps(gaps) if len(rows) else ())
         both = np.concatenate([practised, real], 1)
         miss = np.tile(self.series.values[rows], (2, 1)) - both[0]
         ratios = np.where(self.is_class, np.nan, miss / np.where(miss < 0, both[1], both[2]))
