@@ -11,7 +11,7 @@ from reknit.table.column import Column
 
 FARTHEST = 6.0  # standard deviations. Beyond lie slips, such as a pH of 735
 MOST_CLASSES = 20
-SKEW_MARGIN = 0.4  # what a stronger transformation has to gain
+MOST_SKEW = 0.8  # less is left alone, since bending spoils relations that are linear
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,9 @@ class Scale:
         for power in (1.0, 0.5, 0.0) if bendable else (1.0,):
             scale = cls(power, float(values.mean()) / 20 * (power < 1))
             bent = scale._bend(values)
-            skew = abs(np.mean(((bent - bent.mean()) / bent.std()) ** 3))
-            if skew < least - SKEW_MARGIN:
+            middle = bent.clip(*np.quantile(bent, [0.02, 0.98]))
+            skew = abs(np.mean(((middle - middle.mean()) / (middle.std() or 1)) ** 3))
+            if least > MOST_SKEW and skew < least - 0.2:
                 best = replace(scale, mean=float(bent.mean()), spread=float(bent.std()))
                 least = skew
         return best

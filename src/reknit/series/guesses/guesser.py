@@ -62,7 +62,7 @@ class Guesser:
 
     def __init__(self, columns: Sequence[Column], layout: Layout, network: SeriesNetwork) -> None:
         self.columns, self.layout, self.network = columns, layout, network
-        # Held-out misses as multiples of the predicted width: their quantiles, and each channel's size.
+        # Held-out misses over the predicted width: their quantiles, and each channel's size.
         self.misses, self.sizes = (
             np.interp(LEVELS, [0, 0.05, 0.95, 1], [-2, -1, 1, 2]),
             np.ones(len(layout.origins)),
@@ -87,9 +87,12 @@ class Guesser:
                 predicted[:, gaps] = outputs.mean(1).numpy()
                 results[:, timeline.order[rows, None], places] = self.describe(predicted, level)
                 advance(len(rows))
+        for place, scale, values in zip(places, self.layout.scales, varying.T, strict=True):
+            if not scale.classes:
+                results[[0, 2, 3], :, place] += _shared_excess(scale, values, timeline)
 
     def describe(self, predicted: Floats, level: float) -> Floats:
-        """From (3, n_rows, n_channels) outputs to the (4, n_rows, n_columns) parts of a `Summary`."""
+        """From (3, n_rows, n_channels) outputs to a (4, n_rows, n_columns) `Summary`."""
         tails, origins = np.array([1 - level, 1 + level]) / 2, self.layout.origins
         below, above = np.interp(tails, LEVELS, self.misses)
         centre, widths = predicted[0].clip(-FARTHEST, FARTHEST), predicted[1:] * self.sizes
@@ -141,6 +144,15 @@ class Guesser:
         guesser = cls(columns, layout, network.double())
         guesser.misses, guesser.sizes = state["misses"], state["sizes"]
         return guesser
+
+
+def _shared_excess(scale: Scale, values: Floats, timeline: Timeline) -> Floats | float:
+    """The network sees extremes clipped. One that both neighbours of a gap reach is no slip."""
+    excess = values - values.clip(*scale.decode(np.array([-FARTHEST, FARTHEST])))
+    if not np.nansum(np.abs(excess)):
+        return 0.0
+    before, after = np.append(excess, 0)[timeline.neighbours(~np.isnan(values)),]
+    return np.median([before, after, np.zeros(len(values))], axis=0)
 
 
 def logits(centre: Any) -> Any:

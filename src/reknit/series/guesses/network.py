@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from reknit.engine.layers import GatedBlocks, Linear, random_weights
 
-ROW_FEATURES = [0, 1, 3, 4, 7, 8]  # those of `cell_features` that the trunk reads
+# Those of `cell_features` that the trunk reads, each with a factor that evens out their sizes.
+ROW_FEATURES = {0: 1.0, 1: 1.0, 3: 1.0, 4: 1.0, 7: 2.0, 8: 3.0}
 N_OWN = 7  # those that do not read the cell itself
 N_OUTPUTS = 7  # a correction, four shares, and the interval's two widths
 D_CELL = 24
@@ -53,7 +54,7 @@ class SeriesNetwork(nn.Module):
         self.cell_exit = Linear(n_members, D_CELL, N_OUTPUTS, generator, gain=0)
 
     def matrices(self) -> list[Tensor]:
-        return [self.entry.weight, self.blocks.weight, self.sides]
+        return [self.entry.weight, self.blocks.weight, self.sides, self.exit.weight]
 
     def forward(self, inputs: Inputs) -> Tensor:
         """(3, n_members, n_cells): the centre, and the 90% interval's width below and above it."""
@@ -72,7 +73,7 @@ class SeriesNetwork(nn.Module):
             ahead = (x[:, step:] * linked) @ self.sides[:, 2 * block + 1]
             return mixed + functional.pad(ahead, (0, 0, 0, pad))
 
-        rows = torch.cat([*(features[k] for k in ROW_FEATURES), fixed], 1)
+        rows = torch.cat([*(features[k] * size for k, size in ROW_FEATURES.items()), fixed], 1)
         hidden = self.blocks(self.entry(rows.expand(n_members, -1, -1)), mix)
         outputs = self.exit(hidden * 0.3).view(n_members, -1, N_OUTPUTS).index_select(1, cell)
         own = features.flatten(1)[:N_OWN].index_select(1, cell).T

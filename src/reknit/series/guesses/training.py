@@ -26,7 +26,7 @@ MOST_HELD_OUT_ROWS = 12_000
 CHECKED_CELLS = 6000
 FEWEST_GRADED = 20
 MOST_TURNS = 8
-HUBER = 0.25  # standard deviations, up to which a miss counts by its square
+HUBER = 0.1  # standard deviations, up to which a miss counts by its square
 PRIOR_CELLS = 150
 
 
@@ -133,7 +133,7 @@ class _Trainer:
         losses = batch.weight * functional.smooth_l1_loss(
             centre, truth, reduction="none", beta=HUBER
         )
-        losses = losses + 0.05 * (below + above) + outside
+        losses = losses + (0.05 * (below + above) + outside) / 2
         if self.is_class.any():
             of_classes = functional.binary_cross_entropy_with_logits(
                 logits(centre), truth, reduction="none"

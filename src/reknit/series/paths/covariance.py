@@ -83,7 +83,7 @@ class Covariance:
         return result
 
     def deviance(self, misses: Floats, weights: Floats) -> tuple[float, float]:
-        """Minus twice the log likelihood per row, and the noise's variance. Patients are weighted."""
+        """Minus twice the log likelihood per row, and the noise's variance. Weights by patient."""
         smoother, _, _, determinant = self._factors
         weights = weights[self.points.patients]
         logs = weights @ np.log(smoother.pivots[:-2] * self.fresh * self.wander)
