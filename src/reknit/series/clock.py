@@ -1,5 +1,6 @@
 """Read a column of numbers, dates or labels as times."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,7 +28,7 @@ _STAGES = {"screen": -2, "base|^bl$|enrol|^pre|before": -1, "post|after": 1, "fo
 class Clock:
     name: str
     kind: str  # "number", "label" or one of CLOCK_KINDS
-    labels: Mapping[str, float] = field(default_factory=dict)  # the time of each loose key
+    labels: Mapping[str, float] = field(default_factory=dict)  # the time of each label's `_digest`
     time_of_day: str | None = None  # a second column, where the first holds whole days
 
     @classmethod
@@ -49,10 +50,15 @@ class Clock:
         keys = list(dict.fromkeys(map(spelling.loose_key, cells)))
         stated = profile.dtype.categories if ordered else (entry.kind == "ordinal" and entry.levels)
         if stated is not False and stated is not None:
-            places = {spelling.loose_key(level): float(k) for k, level in enumerate(stated)}
+            places = {
+                _digest(spelling.loose_key(level)): float(k) for k, level in enumerate(stated)
+            }
             return cls(name, "label", places)
-        times = _spelled_times(keys) or _listed_times(profile, patients)
-        return cls(name, "label", times) if times else None
+        spelled = _spelled_times(keys)
+        times = spelled if len(spelled) == len(keys) else _listed_times(profile, patients)
+        # A label or two, such as "unscheduled", may have no place among the others.
+        times = times or (spelled if len(spelled) >= max(2, len(keys) - 2) else {})
+        return cls(name, "label", {_digest(k): t for k, t in times.items()}) if times else None
 
     def read(self, table: Profiles) -> Floats:
         """Each row's time, or NaN."""
@@ -60,7 +66,7 @@ class Clock:
         if self.kind in CLOCK_KINDS:
             times = spelling.clock_numbers(self.kind, profile.cells)
         elif self.kind == "label":
-            times = np.array([self.labels.get(key, np.nan) for key in profile.keys])
+            times = np.array([self.labels.get(_digest(key), np.nan) for key in profile.keys])
         else:
             times = np.where(np.isfinite(profile.numbers), profile.numbers, np.nan)
         times = profile.spread(times, np.nan)
@@ -73,8 +79,13 @@ class Clock:
         return {"kind": self.kind, "labels": dict(self.labels), "time_of_day": self.time_of_day}
 
 
+def _digest(key: str) -> str:
+    """A label may be one patient's own, so a model file does not spell it out."""
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
+
+
 def _spelled_times(keys: list[str]) -> dict[str, float]:
-    """The times of labels such as `baseline`, `week 4` and `M6`, if all of them can be read."""
+    """The times of labels such as `baseline`, `week 4` and `M6`, where they all differ."""
     times, stages = {}, {}
     for key in keys:
         if number := _NUMBER.search(key):
@@ -91,7 +102,7 @@ def _spelled_times(keys: list[str]) -> dict[str, float]:
     for key in stages.keys() - times.keys():
         stage = stages[key]
         times[key] = start + (stage + 1) * step if stage < 0 else known[-1] + stage * step
-    return {key: times[key] for key in keys} if len(set(times.values())) == len(keys) else {}
+    return times if len(set(times.values())) == len(times) else {}
 
 
 def _listed_times(profile: Profile, patients: Ints | None) -> dict[str, float]:

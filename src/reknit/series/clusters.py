@@ -11,6 +11,7 @@ from reknit.arrays import Floats, Ints
 from reknit.table import spelling
 from reknit.table.column import Column
 from reknit.table.identifiers import names_a_person
+from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.patients import first_rows, is_per_patient, number_patients
 from reknit.table.profile import Profiles
 from reknit.table.schema import Schema
@@ -18,7 +19,6 @@ from reknit.table.structure import Entries, MethodColumns, Placement, Structure
 
 MOST_MEANS = 100
 MOST_SHARES = 8  # of one column's labels
-FEWEST_REMEMBERED = 5  # patients behind a mean that goes into the model file
 # In a cluster this large, the mean of the others would give away the one left out.
 LARGE = 30
 
@@ -27,14 +27,17 @@ class _Mean(NamedTuple):
     name: str
     level: int | None  # the label whose share is taken
 
+    def __str__(self) -> str:
+        return f"cluster's {self.name}" + (f" {self.level}" if self.level is not None else "")
+
 
 @dataclass(frozen=True)
 class Clusters(Structure):
     """A row sees its cluster's means, and its draws share the cluster's random intercept."""
 
     past_only: bool = False
-    # By cluster of the fit: its means, and the number of patients behind each.
-    remembered: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
+    # By cluster of the fit and by name: a mean, and the number of patients behind it.
+    remembered: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     stratum: str | None = None  # the column within whose values a survey numbers its clusters
 
     @classmethod
@@ -89,23 +92,22 @@ class Clusters(Structure):
         ]
         if names_a_person(self.cluster or ""):
             return self, columns
-        totals = [_totals(own, patients, clusters)[1] for own in _averaged(columns, codes)]
-        total, count = np.reshape(totals, (-1, 2, clusters.max() + 1)).transpose(1, 2, 0)
-        count = count * (count >= FEWEST_REMEMBERED)
-        means = np.divide(total, count, out=np.zeros_like(total), where=count > 0)
-        remembered = {
-            key: [own.tolist(), n.tolist()]
-            for key, own, n in zip(self._keys(table, clusters), means, count, strict=True)
-            if n.any()
-        }
+        remembered: dict[str, dict[str, Sequence[float]]] = {}
+        keys, paired = self._keys(table, clusters), {c.name for c in columns if c.pair}
+        for mean, values in zip(_means(columns), _averaged(columns, codes), strict=True):
+            for key, total, count in zip(
+                keys, *_totals(values, patients, clusters)[1], strict=True
+            ):
+                if count >= FEWEST_PATIENTS and mean.name not in paired:
+                    remembered.setdefault(key, {})[str(mean)] = total / count, count
         return replace(self, remembered=remembered), columns
 
     def method_columns(self, columns: Sequence[Column]) -> MethodColumns:
         plain, origins, _ = super().method_columns(columns)
         context = [Column(name, "continuous", role="context") for name in self._own_context(plain)]
         context += [
-            Column(f"cluster's {name} {level}", "continuous", role="context", per_cluster=True)
-            for name, level in (_means(plain) if self.cluster else ())
+            Column(str(mean), "continuous", role="context", per_cluster=True)
+            for mean in (_means(plain) if self.cluster else ())
         ]
         return MethodColumns(plain + context, np.r_[origins, np.full(len(context), -1)])
 
@@ -120,9 +122,9 @@ class Clusters(Structure):
             return placement
         plain = [column for column in columns if column.modelled]
         shared = {place: clusters for place, column in enumerate(plain) if column.per_cluster}
-        unseen = np.zeros((2, len(_means(plain))))
-        known = [self.remembered.get(key, unseen) for key in self._keys(table, clusters)]
-        context = np.array(known, dtype=float).reshape(len(known), *unseen.shape)
+        names, keys = list(map(str, _means(plain))), self._keys(table, clusters)
+        known = [self.remembered.get(key, {}).get(name, (0, 0)) for key in keys for name in names]
+        context = np.array(known, dtype=float).reshape(len(keys), len(names), 2)
         return replace(
             placement, clusters=clusters, intercepts=clusters, shared=shared, context=context
         )
@@ -132,10 +134,10 @@ class Clusters(Structure):
         patients, clusters, remembered = placement.patients, placement.clusters, placement.context
         if patients is None or clusters is None or remembered is None:
             return
-        first = codes.shape[1] - remembered.shape[2]
+        first = codes.shape[1] - remembered.shape[1]
         for place, values in enumerate(_averaged(seen.columns, codes)):
             own, whole = _totals(values, patients, clusters)
-            mean, n_fitted = remembered[clusters, :, place].T
+            mean, n_fitted = remembered[clusters, place].T
             here = (whole[1, clusters] >= n_fitted) & (not self.past_only)
             total, count = whole[:, clusters] - own[:, patients] * (whole[1, clusters] < LARGE)
             total, count = np.where(here, [total, count], [mean, n_fitted > 0])

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats, Ints, Mask, Sides
 from reknit.errors import ReknitError
 from reknit.imputers.methods.auto import Auto
 from reknit.imputers.methods.base import Draw, HeldOut, Method, Summary, Task
 from reknit.series.guesses.guesser import Guesser
 from reknit.series.guesses.training import fit_guesser
 from reknit.series.paths.chains import Paths, Rows
-from reknit.series.patient_table import FIXED, PatientTable
+from reknit.series.patient_table import FIXED, MEAN, PatientTable
 from reknit.series.scales import Scale, encode
 from reknit.table.noise import cell_uniforms
 from reknit.table.patients import first_rows
@@ -35,7 +35,9 @@ class OverTime(Method):
 
     def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
         timeline = self._timeline
-        self._lay_out(replace(task, clusters=None), timeline.name, timeline.past_only)
+        self._lay_out(
+            replace(task, clusters=None, censored=None), timeline.name, timeline.past_only
+        )
         gaps = np.isnan(codes) if self.real_gaps is None else self.real_gaps
         self.table = PatientTable.choose(codes, self.fixed, self.varying, timeline)
         self.held_out = held_out = [HeldOut(*np.empty((4, 0)))] * len(task.columns)
@@ -44,7 +46,8 @@ class OverTime(Method):
             clusters = (
                 None if task.clusters is None else task.clusters[first_rows(timeline.patients)]
             )
-            own = replace(task, columns=self.table.columns(task.columns), clusters=clusters)
+            columns, sides = self.table.columns(task.columns), self._sides(codes, task.censored)
+            own = replace(task, columns=columns, clusters=clusters, censored=sides)
             self.plain.fit(self.table.gather(codes, task.columns, timeline), own)
             for place, cells in zip(self.fixed, self.plain.held_out or (), strict=False):
                 held_out[place] = cells
@@ -67,7 +70,9 @@ class OverTime(Method):
         self.history = self.guesser.history
         if not self.past_only:
             paths = Paths(columns, self.guesser.layout.scales, task.seed)
-            self._paths = _Later(partial(paths.fit, self._rows(codes, task.clusters)))
+            self._paths = _Later(
+                partial(paths.fit, self._rows(codes, task.clusters, task.censored))
+            )
 
     def _lay_out(self, task: Task, time: str, past_only: bool) -> None:
         self.task, self.time, self.past_only = task, time, past_only
@@ -103,7 +108,15 @@ class OverTime(Method):
             :, self._timeline.patients, : len(self.fixed)
         ]
 
-    def _rows(self, codes: Floats, clusters: Ints | None) -> Rows:
+    def _sides(self, codes: Floats, censored: Sides | None) -> Sides | None:
+        """`censored`, in the patients' table."""
+        if censored is None or not censored.any():
+            return None
+        sides = np.where(np.isnan(codes), np.nan, censored)
+        sides = self.table.gather(sides, self.task.columns, self._timeline)
+        return (np.nan_to_num(sides) * (self.table.visits != MEAN)).astype(np.int8)
+
+    def _rows(self, codes: Floats, clusters: Ints | None, censored: Sides | None) -> Rows:
         """For the paths. A fixed value that is still a gap takes its best guess."""
         assert self.guesser
         fixed, scales = codes[:, self.fixed], self.guesser.layout.fixed_scales
@@ -116,9 +129,9 @@ class OverTime(Method):
             )
             if self.task.columns[place].role != "context"
         ]
-        return Rows(
-            codes[:, self.varying], np.hstack([fixed[:, :0], *parts]), self._timeline, clusters
-        )
+        varying, fixed = codes[:, self.varying], np.hstack([fixed[:, :0], *parts])
+        sides = np.zeros(varying.shape, np.int8) if censored is None else censored[:, self.varying]
+        return Rows(varying, fixed, self._timeline, clusters, sides)
 
     @property
     def gives_draws(self) -> bool:
@@ -133,43 +146,46 @@ class OverTime(Method):
         super().check_draws(m)
 
     def draw(self, codes: Floats, draw: Draw) -> Floats:
-        drawn = self._draw_by_patient(self.plain, codes, draw) if self.plain else codes.copy()
-        if (draw.wanted & np.isnan(drawn))[:, self.varying].any():
+        drawn, left = codes.copy(), draw.wanted.copy()
+        if self.plain:
+            self._draw_by_patient(self.plain, drawn, left, draw)
+        if left[:, self.varying].any():
             shifts = {k: draw.log_odds[p] for k, p in enumerate(self.varying) if p in draw.log_odds}
-            paths = self._paths.get().draw(self._rows(drawn, draw.clusters), draw, shifts)
-            drawn[:, self.varying] = np.where(
-                np.isnan(drawn[:, self.varying]), paths, drawn[:, self.varying]
+            rows = self._rows(
+                drawn, draw.clusters, None if draw.censored is None else draw.censored * left
             )
+            paths = self._paths.get().draw(rows, draw, shifts)
+            drawn[:, self.varying] = np.where(left[:, self.varying], paths, rows.codes)
         return drawn
 
-    def _draw_by_patient(self, plain: Auto, codes: Floats, draw: Draw) -> Floats:
-        timeline, drawn, places = self._timeline, codes.copy(), self.table.places
+    def _draw_by_patient(self, plain: Auto, codes: Floats, left: Mask, draw: Draw) -> None:
+        """Draw into `codes`, and take those cells out of `left`."""
+        timeline, places = self._timeline, self.table.places
         patients, firsts = timeline.patients, first_rows(timeline.patients)
-        table = self.table.gather(codes, self.task.columns, timeline)
-        filled = [self.table.rows(timeline, visit) for visit in self.table.visits]
-        wanted = np.zeros(table.shape, dtype=bool)
-        for own, place, rows in zip(wanted.T, places, filled, strict=True):
-            own[patients[rows[draw.wanted[rows, place]]]] = True
-        if (wanted := wanted & np.isnan(table)).any():
-            keys = (draw.uniform[firsts, 0] * 2**44).astype(np.int64)
-            request = Draw(
-                draw.number,
-                wanted,
-                cell_uniforms([self.task.seed], keys, len(places)),
-                draw.stage[places],
-                {
-                    k: draw.log_odds[p]
-                    for k, p in enumerate(places)
-                    if p in draw.log_odds and len(filled[k])
-                },
-                None if draw.clusters is None else draw.clusters[firsts],
-            )
-            table = np.where(wanted, plain.draw(table, request), np.nan)
-            for own, place, rows in zip(table.T, places, filled, strict=True):
-                drawn[rows, place] = np.where(
-                    np.isnan(codes[rows, place]), own[patients[rows]], codes[rows, place]
-                )
-        return drawn
+        held = [self.table.rows(timeline, visit) for visit in self.table.visits]
+        asked = [rows[left[rows, place]] for rows, place in zip(held, places, strict=True)]
+        wanted = (
+            np.array([np.bincount(patients[rows], minlength=len(firsts)) for rows in asked]).T > 0
+        )
+        if not wanted.any():
+            return
+        keys = (draw.uniform[firsts, 0] * 2**44).astype(np.int64)
+        request = Draw(
+            draw.number,
+            wanted,
+            cell_uniforms([self.task.seed], keys, len(places)),
+            draw.stage[places],
+            {
+                k: draw.log_odds[p]
+                for k, p in enumerate(places)
+                if p in draw.log_odds and len(held[k])
+            },
+            None if draw.clusters is None else draw.clusters[firsts],
+            self._sides(codes, draw.censored),
+        )
+        table = plain.draw(self.table.gather(codes, self.task.columns, timeline), request)
+        for own, place, rows in zip(table.T, places, asked, strict=True):
+            codes[rows, place], left[rows, place] = own[patients[rows]], False
 
     def state(self) -> dict[str, Any]:
         return {

@@ -27,7 +27,7 @@ class Scale:
     @classmethod
     def fit(cls, column: Column, codes: Floats) -> "Scale":
         values = codes[~np.isnan(codes)]
-        if column.is_label:
+        if column.is_label or column.by_mode:
             found, counts = np.unique(values, return_counts=True)
             classes = found[np.argsort(-counts, kind="stable")[:MOST_CLASSES]]
             return cls(classes=tuple(classes.tolist()) or (0.0,))

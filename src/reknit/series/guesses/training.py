@@ -48,7 +48,7 @@ class Recipe:
             return cls(steps=100 if n_cells < 4000 else 200)
         if n_cells < 300_000:
             return cls(2, 64, 3, 0.05, 1024, 400, 0.015, 0.005, 0.1)
-        return cls(1, 96, 3, 0, 1536, 1200, 0.015, 0.003, 0.03)
+        return cls(1, 96, 3, 0, 1536, min(n_cells // 500, 1700), 0.02, 0.004, 0.03)
 
 
 class _Batch(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from reknit import progress
-from reknit.arrays import Floats, Ints
+from reknit.arrays import Floats, Ints, Sides
 from reknit.series.paths.covariance import START, Points
 from reknit.series.paths.regression import Conditional, Regression, fit_regression
 from reknit.series.scales import Scale
@@ -44,6 +44,7 @@ class Rows(NamedTuple):
     fixed: Floats  # standardised, with no gaps
     timeline: Timeline
     clusters: Ints | None
+    censored: Sides  # -1 or 1 where the value lies below or above its code
 
     def take(self, rows: Ints) -> "Rows":
         clusters = (
@@ -51,7 +52,13 @@ class Rows(NamedTuple):
             if self.clusters is None
             else np.unique(self.clusters[rows], return_inverse=True)[1]
         )
-        return Rows(self.codes[rows], self.fixed[rows], self.timeline.take(rows), clusters)
+        return Rows(
+            self.codes[rows],
+            self.fixed[rows],
+            self.timeline.take(rows),
+            clusters,
+            self.censored[rows],
+        )
 
 
 class Paths:
@@ -84,8 +91,8 @@ class Paths:
         with progress.task("Fitting paths", (N_FITS + 2) * len(models)) as advance:
             for sweep in range(N_FITS + 2):
                 weights = rng.exponential(size=len(chosen)) if sweep > 1 else np.ones(len(chosen))
-                for number, channel in enumerate(self.channels):
-                    for _ in range(LATENT_ROUNDS if len(channel.levels) else 1):
+                for number in range(len(models)):
+                    for _ in range(LATENT_ROUNDS if number in chain.edges else 1):
                         models[number] = chain.refit(number, models[number], weights, sweep == 0)
                         chain.redraw(number, models[number].shaken(rng))
                     advance(1)
@@ -98,7 +105,7 @@ class Paths:
         keys = (draw.uniform[order, 0] * 2**52).astype(np.int64)
         chain = _Chain(self, rows.take(order), keys, [self.seed, draw.number])
         models = [model.shaken(rng) for model in self.fits[1 + draw.number % N_FITS]]
-        alone = len(models) == 1 and not len(self.channels[0].levels)
+        alone = len(models) == 1 and not chain.edges
         for sweep in [models] if alone else [self.fits[0], *[models] * N_SWEEPS]:
             for number, model in enumerate(sweep):
                 chain.redraw(number, model)
@@ -159,18 +166,21 @@ class _Chain:
         self.base = np.hstack([np.ones_like(within), within, bends, fixed, fixed * within, curved])
         # By channel: the numbers on which its model works, and those by which it predicts others.
         self.latent, self.scores, self.means = np.zeros((3, len(paths.channels), len(times)))
-        self.recorded, self.grades = np.zeros(self.latent.shape, dtype=bool), {}
+        self.recorded = np.zeros(self.latent.shape, dtype=bool)
+        self.edges: dict[int, Floats] = {}  # between which a channel's recorded numbers lie
         for number, (place, levels, cuts, rank) in enumerate(paths.channels):
             scale, values = paths.scales[place], rows.codes[:, place]
             values = values if rank < 0 else _step(values, scale, rank)
             recorded = self.recorded[number] = ~np.isnan(values)
             if len(levels):
-                self.grades[number] = np.searchsorted(
-                    (levels[1:] + levels[:-1]) / 2, values[recorded]
-                )
-                self.latent[number, recorded] = _middles(cuts)[self.grades[number]]
-            else:
-                self.latent[number, recorded] = scale.encode(values[recorded])[:, 0]
+                grades = np.searchsorted((levels[1:] + levels[:-1]) / 2, values[recorded])
+                self.latent[number, recorded] = _middles(cuts)[grades]
+                lows, highs = np.r_[-np.inf, cuts + 1e-9], np.r_[cuts, np.inf]
+                self.edges[number] = np.array([lows[grades], highs[grades]])
+                continue
+            own = self.latent[number, recorded] = scale.encode(values[recorded])[:, 0]
+            if (sides := rows.censored[recorded, place]).any():
+                self.edges[number] = np.where([sides < 0, sides > 0], [[-np.inf], [np.inf]], own)
 
     def _uniform(self, n_each: int) -> Floats:
         self.n_calls += 1
@@ -197,7 +207,7 @@ class _Chain:
             [self.base[recorded], scores[others].T, self.means[others][:, recorded].T]
         )
         clusters = None if self.rows.clusters is None else self.rows.clusters[recorded]
-        points, latent = self.points.take(recorded), number in self.grades
+        points, latent = self.points.take(recorded), len(channels[number].levels) > 0
         return fit_regression(
             model._replace(others=others), design, values, points, clusters, weights, latent
         )
@@ -208,7 +218,7 @@ class _Chain:
             self.recorded[number],
             self.paths.channels[number].cuts,
         )
-        if not recorded.all() or number in self.grades:
+        if not recorded.all() or number in self.edges:
             fixed, rows, means = np.split(
                 model.slopes, [self.base.shape[1], len(model.slopes) - len(model.others)]
             )
@@ -221,20 +231,16 @@ class _Chain:
                 Conditional(model, self.points, recorded, self.rows.clusters),
                 np.sqrt(model.noise),
             )
-            for _ in range(LATENT_STEPS if number in self.grades else 1):
+            for _ in range(LATENT_STEPS if number in self.edges else 1):
                 uniform = self._uniform(6)
                 centre = mean + paths.signal((latent - mean)[recorded], ndtri(uniform[:, :5]))
                 latent[~recorded] = (centre + deviation * ndtri(uniform[:, 5]))[~recorded]
-                if number in self.grades:
-                    edges = np.r_[-np.inf, cuts, np.inf][
-                        [self.grades[number], self.grades[number] + 1],
-                    ]
+                if number in self.edges:
+                    edges = self.edges[number]
                     low, high = ndtr((edges - centre[recorded]) / deviation)
                     share = (low + (high - low) * uniform[recorded, 5]).clip(1e-12, 1 - 1e-12)
-                    latent[recorded] = (centre[recorded] + deviation * ndtri(share)).clip(
-                        edges[0] + 1e-9, edges[1]
-                    )
-        scores = _middles(cuts)[np.searchsorted(cuts, latent)] if number in self.grades else latent
+                    latent[recorded] = (centre[recorded] + deviation * ndtri(share)).clip(*edges)
+        scores = _middles(cuts)[np.searchsorted(cuts, latent)] if len(cuts) else latent
         self.scores[number] = scores
         self.means[number] = (np.bincount(self.points.patients, scores) / self.sizes)[
             self.points.patients
