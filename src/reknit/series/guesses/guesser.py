@@ -160,7 +160,7 @@ def logits(centre: Any) -> Any:
     return 5 * (centre - 0.5)
 
 
-def chunks(series: Series, starts: Ints) -> Iterator[tuple[Series, Ints]]:
+def chunks(series: Series, starts: Ints, n_rows: int = CHUNK_ROWS) -> Iterator[tuple[Series, Ints]]:
     ends = (series.last[starts] - starts + 1).cumsum()
-    parts = np.split(starts, np.flatnonzero(np.diff(ends // CHUNK_ROWS)) + 1)
+    parts = np.split(starts, np.flatnonzero(np.diff(ends // n_rows)) + 1)
     return (series.take(part) for part in parts if len(part))

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reknit.engine.layers import GatedBlocks, Linear, random_weights
+from reknit.series.guesses.features import N_CELL_FEATURES
 
-# Those of `cell_features` that the trunk reads, each with a factor that evens out their sizes.
-ROW_FEATURES = {0: 1.0, 1: 1.0, 3: 1.0, 4: 1.0, 7: 2.0, 8: 3.0}
+ROW_FEATURES = (0, 1, 3, 4, 7, 8)  # those of `cell_features` that the trunk reads
 N_OWN = 7  # those that do not read the cell itself
 N_OUTPUTS = 7  # a correction, four shares, and the interval's two widths
 D_CELL = 24
@@ -40,6 +40,8 @@ class SeriesNetwork(nn.Module):
     def __init__(self, shape: Shape, generator: torch.Generator) -> None:
         super().__init__()
         self.shape = shape
+        # Each feature's usual size in each channel. The last is that of the line's misses.
+        self.sizes = nn.Buffer(torch.ones(N_CELL_FEATURES, 1, shape.n_channels))
         n_channels, n_fixed, n_members, d_hidden, n_blocks, dropout, _ = shape
         self.entry = Linear(
             n_members, len(ROW_FEATURES) * n_channels + n_fixed, d_hidden, generator
@@ -61,6 +63,9 @@ class SeriesNetwork(nn.Module):
         features, fixed, first, row, channel = inputs
         n_members, cell = self.shape.n_members, row * self.shape.n_channels + channel
 
+        line, unit = features[0].flatten()[cell], self.sizes[-1, 0, channel]
+        features = features / self.sizes
+
         def mix(block: int, x: Tensor) -> Tensor:
             step = 2**block
             linked = (first[step:] == first[:-step])[:, None]
@@ -73,7 +78,7 @@ class SeriesNetwork(nn.Module):
             ahead = (x[:, step:] * linked) @ self.sides[:, 2 * block + 1]
             return mixed + functional.pad(ahead, (0, 0, 0, pad))
 
-        rows = torch.cat([*(features[k] * size for k, size in ROW_FEATURES.items()), fixed], 1)
+        rows = torch.cat([*(features[k] for k in ROW_FEATURES), fixed], 1)
         hidden = self.blocks(self.entry(rows.expand(n_members, -1, -1)), mix)
         outputs = self.exit(hidden * 0.3).view(n_members, -1, N_OUTPUTS).index_select(1, cell)
         own = features.flatten(1)[:N_OWN].index_select(1, cell).T
@@ -83,5 +88,6 @@ class SeriesNetwork(nn.Module):
         across = (
             self.across(features[-1].expand(n_members, -1, -1)).flatten(1).index_select(1, cell)
         )
-        centre = own[:, 0] + outputs[..., 0] + (outputs[..., 1:5] * own[:, :4]).sum(-1) + across
-        return torch.stack([centre, *functional.softplus(outputs[..., 5:].movedim(-1, 0)) + 1e-3])
+        correction = outputs[..., 0] + (outputs[..., 1:5] * own[:, :4]).sum(-1) + across
+        widths = functional.softplus(outputs[..., 5:].movedim(-1, 0) + 1.5) + 1e-3
+        return torch.stack([line + unit * correction, *unit * widths])

@@ -13,7 +13,7 @@ from torch.nn import functional
 from reknit.arrays import Floats, Ints, Mask
 from reknit.engine.muon import Muon
 from reknit.engine.training import History, Schedule, train
-from reknit.series.guesses.features import Series, hide
+from reknit.series.guesses.features import Series, cell_features, hide
 from reknit.series.guesses.guesser import LEVELS, Guesser, Layout, chunks, logits
 from reknit.series.guesses.network import Inputs, SeriesNetwork, Shape
 from reknit.series.scales import Scale
@@ -26,7 +26,6 @@ MOST_HELD_OUT_ROWS = 12_000
 CHECKED_CELLS = 6000
 FEWEST_GRADED = 20
 MOST_TURNS = 8
-HUBER = 0.1  # standard deviations, up to which a miss counts by its square
 PRIOR_CELLS = 150
 
 
@@ -41,14 +40,15 @@ class Recipe:
     rate: float = 0.01
     other_rate: float = 0.01
     decay: float = 0.3
+    huber: float = 1.0  # up to so many of the line's usual misses, one counts by its square
 
     @classmethod
     def for_cells(cls, n_cells: int) -> "Recipe":
         if n_cells < 40_000:
             return cls(steps=100 if n_cells < 4000 else 200)
         if n_cells < 300_000:
-            return cls(2, 64, 3, 0.05, 1024, 400, 0.015, 0.005, 0.1)
-        return cls(1, 96, 3, 0, 1536, min(n_cells // 500, 1700), 0.02, 0.004, 0.03)
+            return cls(2, 64, 3, 0.05, 1024, 400, 0.015, 0.005, 0.1, 0.5)
+        return cls(1, 96, 3, 0, 1536, min(n_cells // 500, 1700), 0.02, 0.004, 0.03, 0.15)
 
 
 class _Batch(NamedTuple):
@@ -112,6 +112,16 @@ class _Trainer:
         self.network = SeriesNetwork(shape, torch.Generator().manual_seed(task.seed)).to(
             task.device
         )
+        self.network.sizes.copy_(torch.from_numpy(self._sizes()))
+
+    def _sizes(self) -> Floats:
+        """The root mean square of the features that are differences between values."""
+        part, _ = next(chunks(self.series, self.rng.permutation(self.starts), MOST_HELD_OUT_ROWS))
+        recorded = ~np.isnan(part.values)
+        features = cell_features(part, recorded, self.layout.reach // 2, self.layout.past_only)
+        sizes = np.sqrt(((features**2 * recorded).sum(1) + 1e-3) / (recorded.sum(0) + 1e-3))
+        sizes[[0, 4, 5, 6, 7]] = 1
+        return sizes.clip(0.01, 1)[:, None]
 
     def batch(self, part: Series, rows: Ints, hidden: Mask, asked: Mask | None = None) -> _Batch:
         recorded, hidden = ~np.isnan(part.values), hidden[:, self.leading]
@@ -130,9 +140,11 @@ class _Trainer:
         truth = batch.truth.expand_as(centre)
         miss = truth - centre.detach()
         outside = functional.relu(-miss - below) + functional.relu(miss - above)
-        losses = batch.weight * functional.smooth_l1_loss(
-            centre, truth, reduction="none", beta=HUBER
+        unit = network.sizes[-1, 0, batch.inputs.channel]
+        near = functional.smooth_l1_loss(
+            centre / unit, truth / unit, reduction="none", beta=self.recipe.huber
         )
+        losses = batch.weight * unit * near
         losses = losses + (0.05 * (below + above) + outside) / 2
         if self.is_class.any():
             of_classes = functional.binary_cross_entropy_with_logits(

@@ -22,7 +22,7 @@ from reknit.table.timeline import Timeline
 
 N_FITS = 4  # successive sweeps are kept, and imputations take them in turn
 N_SWEEPS = 3
-LATENT_ROUNDS, LATENT_STEPS = 4, 6
+LATENT_ROUNDS, LATENT_STEPS = 4, 8
 MOST_OTHERS, MOST_FIXED, MOST_CURVED = 10, 40, 4
 MOST_ROWS = 40_000
 LOGIT_TO_PROBIT = 1 / 1.7
@@ -181,6 +181,7 @@ class _Chain:
             own = self.latent[number, recorded] = scale.encode(values[recorded])[:, 0]
             if (sides := rows.censored[recorded, place]).any():
                 self.edges[number] = np.where([sides < 0, sides > 0], [[-np.inf], [np.inf]], own)
+                self.latent[number, recorded] += sides / 2
 
     def _uniform(self, n_each: int) -> Floats:
         self.n_calls += 1
@@ -207,7 +208,7 @@ class _Chain:
             [self.base[recorded], scores[others].T, self.means[others][:, recorded].T]
         )
         clusters = None if self.rows.clusters is None else self.rows.clusters[recorded]
-        points, latent = self.points.take(recorded), len(channels[number].levels) > 0
+        points, latent = self.points.take(recorded), number in self.edges
         return fit_regression(
             model._replace(others=others), design, values, points, clusters, weights, latent
         )

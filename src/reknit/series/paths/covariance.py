@@ -14,9 +14,9 @@ from scipy.optimize import minimize
 
 from reknit.arrays import Floats, Ints, Mask
 
-# The level's log deviation, the slope's share in it and own deviation, and the logs of the
-# wandering part's variance and memory.
-START = np.array([0.0, 0.0, 0.3, 0.0, -1.0])
+# The patient's level, the slope that goes with it and the slope's own deviation, in units of the
+# other parts' deviation. Then the logs of the wandering part's variance and memory.
+START = np.array([0.7, 0.0, 0.2, 0.5, -1.0])
 
 
 class Points(NamedTuple):
@@ -53,9 +53,8 @@ class Covariance:
         self.diagonal = 1 / self.fresh
         self.diagonal[:-1] += (self.kept**2 / self.fresh)[1:]
         self.beside = -(self.kept / self.fresh)[1:]
-        self.loadings = np.column_stack(
-            [np.exp(level) * (1 + shared * points.times), slope * points.times]
-        )
+        loadings = level + shared * points.times, slope * points.times
+        self.loadings = np.sqrt(1 + self.wander) * np.column_stack(loadings)
 
     @cached_property
     def _factors(self) -> tuple[_Tridiagonal, Floats, Floats, Floats]:
@@ -111,19 +110,18 @@ class Covariance:
 def fit_covariance(
     points: Points, misses: Floats, weights: Floats, start: Floats, most: float, n_steps: int
 ) -> tuple[Floats, float]:
-    """The likeliest parameters and the noise's variance. No part exceeds `most` times the noise."""
+    """The likeliest parameters and the noise's variance. `most` bounds the ratios of the parts."""
 
     def deviance(parameters: Floats) -> float:
         faint_prior = ((parameters - START) ** 2).sum() / (25 * len(misses))
         return Covariance(points, parameters).deviance(misses, weights)[0] + faint_prior
 
-    top, root = np.log(most), np.sqrt(most)
-    bounds = [(-4, top / 2), (-5, 5), (0.01, root), (-6, top), (-8, 3)]
+    bounds = [(0.02, np.sqrt(most)), (-5, 5), (0.02, 5), (-4, np.log(most)), (-8, 3)]
     found = minimize(
         deviance,
         start,
         method="L-BFGS-B",
         bounds=bounds,
-        options={"maxiter": n_steps, "ftol": 1e-6, "eps": 1e-5},
+        options={"maxiter": n_steps, "ftol": 1e-7, "eps": 1e-5},
     ).x
     return found, Covariance(points, found).deviance(misses, weights)[1]

@@ -10,7 +10,7 @@ from reknit.series.paths.covariance import Covariance, Points, fit_covariance
 from reknit.table.patients import first_rows
 
 PRIOR_PRECISION = 0.1  # of a slope between standardised values
-MOST_RATIO, MOST_LATENT_RATIO = 400.0, 12.0  # of a variance to the noise's
+MOST_RATIO, MOST_LATENT_RATIO = 400.0, 15.0  # of a variance to the noise's
 
 
 class Regression(NamedTuple):
@@ -61,7 +61,7 @@ def fit_regression(
         if clusters is not None:
             between, intercepts = _between(sums[-1] - slopes @ sums[:-1], sums[0], between)
             misses -= intercepts[clusters]
-        most, n_steps = (MOST_LATENT_RATIO, 3) if latent else (MOST_RATIO, 15)
+        most, n_steps = (MOST_LATENT_RATIO, 4) if latent else (MOST_RATIO, 15)
         parameters, noise = fit_covariance(points, misses, weights, parameters, most, n_steps)
         noise *= 1 + design.shape[1] / max(len(values) - design.shape[1], 5)
     return Regression(earlier.others, slopes, root, parameters, noise, between)
