@@ -257,7 +257,7 @@ def test_the_cells_file_holds_no_formula():
 def test_inspect_explains_and_its_schema_changes_nothing(run, table, tmp_path):
     status, said = run("inspect", "in.csv", "--write-schema", "s.toml")
     assert status == 0
-    for words in ("identifier", "its name marks an identifier", "dbp: 999", 'ward != "north"'):
+    for words in ("identifier", "its name marks an identifier", "dbp: 999", 'ward == "north"'):
         assert words in said
     text = (tmp_path / "s.toml").read_text()
     assert tomllib.loads(text)["columns"]["ward"] == {"kind": "nominal"}

@@ -98,4 +98,14 @@ def test_the_least_reliable_tooth_and_site_are_named(layout):
     assert found["worst"].startswith("The least reliable teeth are 14 (")
     assert "single sites are 14 distobuccal (" in found["worst"]
     assert np.ravel(found["errors"]) == pytest.approx(spread, rel=0.45)
+    assert "Chance" not in found["worst"]
     assert "reliability: depth" in report.figures()
+
+
+def test_teeth_that_differ_by_chance_are_said_to(mouths):
+    sites = mouths.filter(like="pd_")
+    noise = np.random.default_rng(0).normal(6, 1.5, (200, sites.shape[1])).round()
+    table = pd.DataFrame(noise, columns=sites.columns)
+    imputer = reknit.Imputer("mean", {"chart": {"numbering": "universal"}}).fit(table)
+    chart = reknit.report(table, imputer).summary["chart"]
+    assert "Chance could explain" in chart["reliability"]["depth"]["worst"]

@@ -14,6 +14,7 @@ from reknit.reporting.summary.parts import Part
 from reknit.words import joined
 
 N_WORST = 3
+CHANCE = 0.05
 N_SHADES = 6
 ROW_HEIGHT = 21
 _POSITIONS = {"m": "mesio", "d": "disto"}
@@ -39,6 +40,8 @@ def reliability(chart: Part, measurement: str, errors: Floats, counts: Floats) -
 
     sentences = [f"The least reliable teeth are {worst(teeth, pooled(1), N_WORST)}."]
     if len(sites) > 1:
+        alike = _are_alike(errors - pooled(0))
+        sentences += ["Chance could explain the differences between teeth."] * alike
         names = [f"{tooth} {site_name(site)}" for tooth in teeth for site in sites]
         sentences += [
             f"Over all teeth, the worst site is {worst([*map(site_name, sites)], pooled(0), 1)}.",
@@ -50,6 +53,14 @@ def reliability(chart: Part, measurement: str, errors: Floats, counts: Floats) -
         "n_per_site": int(np.median(counts[known])),
         "worst": " ".join(sentences),
     }
+
+
+def _are_alike(errors: Floats) -> bool:
+    """Whether teeth differ no more than the sites of one tooth do."""
+    from scipy.stats import f_oneway
+
+    teeth = [own for row in errors if len(own := row[np.isfinite(row)]) > 1]
+    return len(teeth) > 1 and bool(f_oneway(*teeth).pvalue > CHANCE)
 
 
 def site_name(site: str) -> str:
