@@ -32,20 +32,20 @@ PRIOR_CELLS = 150
 @dataclass(frozen=True)
 class Recipe:
     n_members: int = 3
-    d_hidden: int = 32
-    n_blocks: int = 2
-    dropout: float = 0.1
+    d_hidden: int = 48
+    n_blocks: int = 1
+    dropout: float = 0.2
     batch: int = 768  # rows
-    steps: int = 200
+    steps: int = 300
     rate: float = 0.01
-    other_rate: float = 0.01
-    decay: float = 0.3
-    huber: float = 1.0  # up to so many of the line's usual misses, one counts by its square
+    other_rate: float = 0.02
+    decay: float = 1.0
+    huber: float = 2.0  # up to so many of the line's usual misses, one counts by its square
 
     @classmethod
     def for_cells(cls, n_cells: int) -> "Recipe":
         if n_cells < 40_000:
-            return cls(steps=100 if n_cells < 4000 else 200)
+            return cls(steps=120, other_rate=0.005) if n_cells < 4000 else cls()
         if n_cells < 300_000:
             return cls(2, 64, 3, 0.05, 1024, 400, 0.015, 0.005, 0.1, 0.5)
         return cls(1, 96, 3, 0, 1536, min(n_cells // 500, 1700), 0.02, 0.004, 0.03, 0.15)

@@ -164,8 +164,11 @@ class _Chain:
         bends = (within - paths.knots[1:-1]).clip(min=0)
         curved = (fixed[:, :MOST_CURVED, None] * bends[:, None]).reshape(len(times), -1)
         self.base = np.hstack([np.ones_like(within), within, bends, fixed, fixed * within, curved])
-        # By channel: the numbers on which its model works, and those by which it predicts others.
-        self.latent, self.scores, self.means = np.zeros((3, len(paths.channels), len(times)))
+        # By channel: the numbers on which its model works, and those by which it predicts others:
+        # its value, the patient's mean, and the patient's trend.
+        self.latent = np.zeros((len(paths.channels), len(times)))
+        self.scores = np.zeros((len(paths.channels), 3, len(times)))
+        self.ahead = times - self._mean(times)
         self.recorded = np.zeros(self.latent.shape, dtype=bool)
         self.edges: dict[int, Floats] = {}  # between which a channel's recorded numbers lie
         for number, (place, levels, cuts, rank) in enumerate(paths.channels):
@@ -183,6 +186,9 @@ class _Chain:
                 self.edges[number] = np.where([sides < 0, sides > 0], [[-np.inf], [np.inf]], own)
                 self.latent[number, recorded] += sides / 2
 
+    def _mean(self, values: Floats) -> Floats:
+        return (np.bincount(self.points.patients, values) / self.sizes)[self.points.patients]
+
     def _uniform(self, n_each: int) -> Floats:
         self.n_calls += 1
         return cell_uniforms([*self.seed, self.n_calls], self.keys, n_each)
@@ -193,7 +199,7 @@ class _Chain:
             return model._replace(
                 slopes=np.zeros(self.base.shape[1]), root=np.zeros((self.base.shape[1],) * 2)
             )
-        values, scores = self.latent[number, recorded], self.scores[:, recorded]
+        values, scores = self.latent[number, recorded], self.scores[:, 0, recorded]
         strength = np.abs(scores @ (values - values.mean())) / (scores.std(1) + 0.1)
         usable = [
             k
@@ -201,11 +207,11 @@ class _Chain:
             if channels[k].place != channels[number].place
         ]
         others = np.array(
-            sorted(usable, key=lambda k: -strength[k])[: min(MOST_OTHERS, len(values) // 20)],
+            sorted(usable, key=lambda k: -strength[k])[: min(MOST_OTHERS, len(values) // 30)],
             dtype=np.int64,
         )
         design = np.hstack(
-            [self.base[recorded], scores[others].T, self.means[others][:, recorded].T]
+            [self.base[recorded], *self.scores[others][..., recorded].swapaxes(1, 2)]
         )
         clusters = None if self.rows.clusters is None else self.rows.clusters[recorded]
         points, latent = self.points.take(recorded), number in self.edges
@@ -220,14 +226,10 @@ class _Chain:
             self.paths.channels[number].cuts,
         )
         if not recorded.all() or number in self.edges:
-            fixed, rows, means = np.split(
-                model.slopes, [self.base.shape[1], len(model.slopes) - len(model.others)]
-            )
-            mean = (
-                self.base @ fixed
-                + rows @ self.scores[model.others]
-                + means @ self.means[model.others]
-            )
+            own, borrowed = np.split(model.slopes, [self.base.shape[1]])
+            mean = self.base @ own
+            for other, slopes in zip(model.others, borrowed.reshape(-1, 3), strict=True):
+                mean += slopes @ self.scores[other]
             paths, deviation = (
                 Conditional(model, self.points, recorded, self.rows.clusters),
                 np.sqrt(model.noise),
@@ -242,10 +244,8 @@ class _Chain:
                     share = (low + (high - low) * uniform[recorded, 5]).clip(1e-12, 1 - 1e-12)
                     latent[recorded] = (centre[recorded] + deviation * ndtri(share)).clip(*edges)
         scores = _middles(cuts)[np.searchsorted(cuts, latent)] if len(cuts) else latent
-        self.scores[number] = scores
-        self.means[number] = (np.bincount(self.points.patients, scores) / self.sizes)[
-            self.points.patients
-        ]
+        trend = self._mean(scores * self.ahead) / (self._mean(self.ahead**2) + 0.05)
+        self.scores[number] = scores, self._mean(scores), trend * self.ahead
 
     def codes(self, models: Sequence[Regression], shifts: dict[int, Floats]) -> Floats:
         codes = np.full_like(self.rows.codes, np.nan)

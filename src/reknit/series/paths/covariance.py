@@ -14,9 +14,9 @@ from scipy.optimize import minimize
 
 from reknit.arrays import Floats, Ints, Mask
 
-# The patient's level, the slope that goes with it and the slope's own deviation, in units of the
-# other parts' deviation. Then the logs of the wandering part's variance and memory.
-START = np.array([0.7, 0.0, 0.2, 0.5, -1.0])
+# The patient's level, the slope that goes with it and the slope's own variance, each relative to
+# the other parts. Then the logs of the wandering part's variance and memory.
+START = np.array([0.7, 0.0, 0.05, 0.5, -1.0])
 
 
 class Points(NamedTuple):
@@ -53,7 +53,7 @@ class Covariance:
         self.diagonal = 1 / self.fresh
         self.diagonal[:-1] += (self.kept**2 / self.fresh)[1:]
         self.beside = -(self.kept / self.fresh)[1:]
-        loadings = level + shared * points.times, slope * points.times
+        loadings = level + shared * points.times, np.sqrt(slope) * points.times
         self.loadings = np.sqrt(1 + self.wander) * np.column_stack(loadings)
 
     @cached_property
@@ -116,7 +116,7 @@ def fit_covariance(
         faint_prior = ((parameters - START) ** 2).sum() / (25 * len(misses))
         return Covariance(points, parameters).deviance(misses, weights)[0] + faint_prior
 
-    bounds = [(0.02, np.sqrt(most)), (-5, 5), (0.02, 5), (-4, np.log(most)), (-8, 3)]
+    bounds = [(0.02, np.sqrt(most)), (-5, 5), (1e-3, 20), (-4, np.log(most)), (-8, 3)]
     found = minimize(
         deviance,
         start,
