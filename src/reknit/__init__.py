@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reknit.images.imputer import ImageImputer as ImageImputer
     from reknit.imputers.imputer import Imputer as Imputer
     from reknit.imputers.loading import load as load
+    from reknit.imputers.missed_visits import add_visits as add_visits
     from reknit.reporting.report import report as report
     from reknit.table.schema import Schema as Schema
 
@@ -28,6 +29,7 @@ _HOMES = {
     "Imputer": "imputers.imputer",
     "ReknitError": "errors",
     "Schema": "table.schema",
+    "add_visits": "imputers.missed_visits",
     "ampute": "amputation",
     "analyse": "analysis",
     "compare": "evaluation.comparing",

@@ -79,6 +79,7 @@ def command(
     time: reading.Time = None,
     cluster: reading.Cluster = None,
     past_only: reading.PastOnly = False,
+    add_visits: reading.AddVisits = False,
     **read_options: Any,
 ) -> None:
     """Fill the gaps in a table, and list every one of them in OUT.cells.csv."""
@@ -107,6 +108,8 @@ def command(
         declared = declared.changed(past_only=past_only or declared.past_only)
         declared = declared.changed(analysis=[*declared.analysis, *(analysis or [])])
         declared = _filling_anyway(declared, fill_anyway or [], columns)
+        if add_visits:
+            stream = stream.with_missed_visits(declared)
 
         from reknit.imputers.filling.batches import Request
         from reknit.imputers.filling.impute_file import impute_file
@@ -213,6 +216,7 @@ def _say_summary(
     elif is_sampled:
         say(f"The model was fitted on {len(done.sample):,} rows, drawn from the whole file.")
     summary.say_structure(plan)
+    summary.say_missed_visits(plan, done.sample)
     summary.show_quality(gaps, done.imputer.quality_, plan)
     summary.say_left(gaps, plan, done=True)
     summary.say_recorded(done.counts, plan.describe(plan.encode(done.sample)), is_sampled)

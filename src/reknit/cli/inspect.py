@@ -91,6 +91,7 @@ def command(
     size = f"{counted(stream.n_rows, 'row')} and {counted(len(plan.columns), 'column')}"
     say(f"{source}: {size}. {summary.headline(counts.gaps, done=False)}.")
     summary.say_structure(plan)
+    summary.say_missed_visits(plan, table)
     _show_columns(plan, counts.gaps)
     summary.say_left(counts.gaps, plan, done=False)
     summary.say_recorded(counts, described, stream.is_sampled)

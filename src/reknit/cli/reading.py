@@ -49,6 +49,10 @@ Time = Annotated[
 Cluster = Annotated[
     str | None, option("The column that names the centre, or none.", "COLUMN", _PANEL)
 ]
+AddVisits = Annotated[
+    bool,
+    typer.Option("--add-visits", help="Add a row for each missed visit.", rich_help_panel=_PANEL),
+]
 PastOnly = Annotated[
     bool,
     typer.Option("--past-only", help="Fill each row from its past alone.", rich_help_panel=_PANEL),

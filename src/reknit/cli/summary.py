@@ -3,11 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from shlex import quote
 from typing import TYPE_CHECKING
 
 from reknit.cli.common import say, show_table
-from reknit.errors import listing
+from reknit.errors import ReknitError, listing
 from reknit.table.structures import structures
 from reknit.words import counted, number, shortened
 
@@ -39,6 +40,18 @@ def filled_by_column(gaps: Gaps) -> Counter[str]:
 def say_structure(plan: "Plan") -> None:
     for sentence in plan.structure.describe():
         say(sentence)
+
+
+def say_missed_visits(plan: "Plan", table: "pd.DataFrame") -> None:
+    from reknit.table.profile import Profiles
+
+    with suppress(ReknitError):  # there is no schedule
+        missed, _ = plan.structure.missed_visits(Profiles(table), plan.columns, plan.encode(table))
+        if len(missed):
+            share = len(missed) / (len(missed) + len(table))
+            say(
+                f"{share:.1%} of the scheduled visits have no row. `impute --add-visits` adds them."
+            )
 
 
 def show_quality(gaps: Gaps, quality: "pd.DataFrame", plan: "Plan") -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from reknit import progress
 from reknit.errors import ReknitError
 from reknit.files.formats import Batched
+from reknit.imputers.missed_visits import add_visits
 from reknit.imputers.patient_rows import Spans, patient_cuts
 from reknit.imputers.row_sample import Sampler, join, sampling_key
 from reknit.table.column import UNKNOWN
@@ -56,6 +57,10 @@ class Stream:
         sample = join(taken)
         sample.attrs = self.first_rows.attrs
         return sample
+
+    def with_missed_visits(self, schema: Schema) -> "Stream":
+        """The whole table in memory, with the new rows at its end."""
+        return Stream(add_visits(next(self._read([self.n_rows])), schema))
 
     def ends(self, group: str | None, batch_rows: int | None = None) -> list[int]:
         """Where batches end. One grows where it would otherwise part a patient's rows."""
