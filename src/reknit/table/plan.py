@@ -52,6 +52,7 @@ class Plan:
         # A formula's columns keep the meaning that they have on their own.
         analysed = str(schema.to_dict().get("analysis", "")).casefold()
         fixed = {name for name in entries if spelling.is_quoted_in(name, analysed)}
+        fixed.update(schema.trial.names)
         columns, codes, patients = decide_columns(table, structure, entries, fixed, averages)
         columns = spare_the_living(columns, codes, list(entries.values()))
         structure, settled = structure.settled(table, columns, codes, entries)
@@ -275,7 +276,7 @@ def _structure(table: Profiles, schema: Schema) -> Structure:
 
 
 def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
-    for name in (*schema.columns, *schema.survey.names):
+    for name in (*schema.columns, *schema.survey.names, *schema.trial.names):
         if name not in frame.columns:
             raise no_such_column(name, frame.columns)
     entries = {name: schema.columns.get(name, ColumnSchema()) for name in frame.columns}
@@ -283,6 +284,10 @@ def _entries(frame: pd.DataFrame, schema: Schema) -> dict[str, ColumnSchema]:
     for part, kind in ((schema.survey.weights, "continuous"), (schema.survey.strata, "nominal")):
         if part and entries[part].role != "ignore":
             entries[part] = replace(entries[part], role="predictor", kind=kind, levels=None)
+    # So does a trial's arm. Doses get a mean each, and no slope.
+    if (arm := schema.trial.arm) and (entry := entries[arm]).role != "ignore":
+        is_open = not (entry.kind or entry.levels) and frame[arm].nunique() > 2
+        entries[arm] = replace(entry, role="predictor", kind="nominal" if is_open else entry.kind)
     if schema.group in entries:
         entries[schema.group] = replace(entries[schema.group], kind="identifier", levels=None)
     return entries

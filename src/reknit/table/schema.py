@@ -114,6 +114,32 @@ class SurveySchema:
         return [name for name in (self.weights, self.strata, self.psu) if name]
 
 
+@dataclass(frozen=True)
+class TrialSchema:
+    """A randomised trial. docs/trials.md describes each key."""
+
+    arm: str | None = schema_key("a column's name", str)
+    reference: Level | None = schema_key("one of the arm's labels", str, int, float, bool)
+    outcome: str | Sequence[str] = schema_key("a column's name, or a list", str, list, tuple)
+    baseline: Sequence[str] | None = schema_key("a list of columns' names", list, tuple)
+
+    def __post_init__(self) -> None:
+        if _set_entries(self) and not self.arm:
+            raise ReknitError("The schema's trial needs `arm`, the column of the randomised arms.")
+        named = all(isinstance(name, str) for name in self.names)
+        if not named or len(set(self.names)) < len(self.names):
+            raise ReknitError("The schema's trial must name each column once, in quotes.")
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [self.outcome] if isinstance(self.outcome, str) else list(self.outcome or ())
+
+    @property
+    def names(self) -> list[str]:
+        """Empty where the table is no trial."""
+        return [self.arm, *self.outcomes, *(self.baseline or ())] if self.arm else []
+
+
 @dataclass(frozen=True, init=False)
 class Schema:
     """Overrides for what reknit infers, and the rules that filled values must obey.
@@ -137,6 +163,8 @@ class Schema:
         The formula of the regression that will be fitted, or several. Draws then suit them.
     survey
         The columns of a survey's `weights`, `strata` and `psu`.
+    trial
+        A randomised trial's `arm` column and the label of its `reference` arm.
     sections
         The schema's further tables, each a dict under its own name.
     """
@@ -150,6 +178,7 @@ class Schema:
     past_only: bool = schema_key("true or false", bool, default=False)
     analysis: Sequence[str] = schema_key("a formula, or a list", str, list, tuple, default=())
     survey: SurveySchema = schema_key("a table of keys and values", dict, SurveySchema)  # noqa: RUF009
+    trial: TrialSchema = schema_key("a table of keys and values", dict, TrialSchema)  # noqa: RUF009
     sections: Mapping[str, Any] = schema_key("a table", dict)
 
     def __init__(
@@ -162,6 +191,7 @@ class Schema:
         past_only: bool = False,
         analysis: str | Sequence[str] = (),
         survey: Mapping[str, str] | SurveySchema | None = None,
+        trial: Mapping[str, Any] | TrialSchema | None = None,
         **sections: Any,
     ) -> None:
         analysis = (analysis,) if isinstance(analysis, str) else tuple(analysis)
@@ -192,6 +222,7 @@ class Schema:
             past_only=past_only,
             analysis=analysis,
             survey=_build(SurveySchema, survey or {}, "The schema's survey"),
+            trial=_build(TrialSchema, trial or {}, "The schema's trial"),
             sections={
                 name: _build(section, sections.get(name) or {}, f"The schema's {name}")
                 for name, section in structures.sections().items()
@@ -240,6 +271,7 @@ class Schema:
             "constraints": list(self.constraints),
             "analysis": list(self.analysis),
             "survey": _set_entries(self.survey),
+            "trial": _set_entries(self.trial),
             **{name: _set_entries(section) for name, section in self.sections.items()},
             "columns": {name: _set_entries(entry) for name, entry in self.columns.items()},
         }
