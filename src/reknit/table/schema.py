@@ -119,8 +119,8 @@ class TrialSchema:
     """A randomised trial. docs/trials.md describes each key."""
 
     arm: str | None = schema_key("a column's name", str)
-    reference: Level | None = schema_key("one of the arm's labels", str, int, float, bool)
-    outcome: str | Sequence[str] = schema_key("a column's name, or a list", str, list, tuple)
+    reference: str | float | None = schema_key("one of the arm's labels", str, int, float, bool)
+    outcome: str | Sequence[str] | None = schema_key("a column's name, or a list", str, list, tuple)
     baseline: Sequence[str] | None = schema_key("a list of columns' names", list, tuple)
 
     def __post_init__(self) -> None:

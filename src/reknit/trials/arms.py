@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from reknit.arrays import Floats
 from reknit.errors import ReknitError, nearest
 from reknit.table.column import Column
