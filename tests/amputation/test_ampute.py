@@ -261,7 +261,7 @@ def test_a_value_that_a_patient_has_once_is_hidden_in_all_their_rows(long_chart)
     [
         (
             "--rate 0.1 --columns age,sbp",
-            "10.0% of the observed cells in 2",
+            "10.0% of the recorded cells in 2",
             {"age": 20, "sbp": 20},
         ),
         ("--by rows --pattern age", "30.0% of rows", {"age": 60}),
@@ -280,7 +280,7 @@ def test_the_command_writes_the_gaps_and_prints_both_rates(run, tmp_path, option
     )
     assert status == 0
     assert printed in output
-    assert re.search(r"% of the observed cells.*% of rows", output)
+    assert re.search(r"% of the recorded cells.*% of rows", output)
     written = pd.read_csv(tmp_path / "out.csv")
     assert written.isna().sum().loc[lambda counts: counts > 0].to_dict() == gaps
     pd.testing.assert_frame_equal(written.fillna(clinic()), clinic(), check_dtype=False)

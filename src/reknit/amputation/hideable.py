@@ -72,7 +72,8 @@ class Hideable:
         frame = as_frame(table)
         if frame.empty:
             raise ReknitError("The table is empty, so there is nothing to hide. Give it data.")
-        plan = Plan.infer(frame, as_schema(schema))
+        # Any column may lose cells, also one whose blanks an imputer would leave.
+        plan = Plan.infer(frame, as_schema(schema).filling_anyway(True, frame.columns))
         codes = plan.encode(frame)
         observed = np.isfinite(codes)
         for position, column in enumerate(plan.columns):

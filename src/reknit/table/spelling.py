@@ -3,6 +3,7 @@
 import datetime
 import re
 import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -173,8 +174,12 @@ def _seconds(cell: Any) -> float:
 
 
 def _moment(cell: Any) -> Any:
-    moment: Any = pd.to_datetime(cell, errors="coerce") if is_date(cell) else pd.NaT
-    return None if moment is pd.NaT else moment.tz_localize(None).to_datetime64()
+    if not isinstance(cell, str):
+        return pd.Timestamp(cell).tz_localize(None).to_datetime64() if is_date(cell) else None
+    if parts := _ISO_DATE.fullmatch(cell.strip()):
+        with suppress(ValueError):  # such as February 30
+            return np.datetime64(parts[0].removesuffix(parts["zone"] or ""), "us")
+    return None
 
 
 def clock_step(kind: str, numbers: Floats) -> float:
