@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from reknit.arrays import Floats, Ints
 from reknit.table.column import Column
+from reknit.table.discretion import blurred
 
 N_RANGES = 48
 MOST_SPIKES = 40
@@ -37,10 +38,10 @@ class Support:
             kind = "classes" if column.kind == "nominal" and len(low) > 2 else "levels"
         else:
             values = values if len(values) else np.array([np.mean(column.seen)])
-            pairs = (
-                values[:, None] if patients is None else np.unique(np.c_[values, patients], axis=0)
-            )
-            low, high = _number_bins(column, np.sort(pairs[:, 0]))
+            whose = np.arange(len(values)) if patients is None or not len(patients) else patients
+            pairs = np.unique(np.c_[values, whose], axis=0)
+            inner = blurred(pairs[:, 0], pairs[:, 1].astype(np.int64), column.step)
+            low, high = _number_bins(column, np.sort(inner))
             inside = values.clip(low[0], high[-1])
             kind = "logs" if low[0] > 0 and _skew(np.log(inside)) < _skew(inside) / 2 else "numbers"
         counts = np.bincount(cls(low, high, low, kind).locate(values), minlength=len(low)) + 0.1
