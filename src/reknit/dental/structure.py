@@ -83,6 +83,11 @@ class Mouths(Structure):
         if all(entries[entry.column].fill_anyway for entry in chart.entries):
             chart = replace(chart, assumed_present=tuple(chart.teeth))
         mouths = replace(self, chart=chart, sums=tuple(charted.find_sums(chart, by_name)))
+        for attachment, depth, recession, sign in mouths.sums:
+            # Depth and attachment can show that recession has a sign, where it is not recorded.
+            if (sign * (by_name[attachment] - by_name[depth]) < 0).any():
+                least, most = named[recession].seen
+                named[recession] = replace(named[recession], seen=(min(least, -1), most))
         return mouths, charted.with_shared_ranges(chart, named)
 
     @property

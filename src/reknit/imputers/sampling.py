@@ -154,8 +154,10 @@ class Imputations:
                 chance = cell_uniforms([*key, REDRAWS + 2], places, len(stage))
                 beyond, chance = (view.spread(view.share(each)) for each in (drawn, chance))
                 place_beyond(view, codes, beyond, chance, rounding)
+            if not plan.structure.redraws:
+                break
             broken = violation(plan.rules, codes, changing, rounding, by_chance=True) > 0
-            if not (plan.structure.redraws and broken.any()):
+            if not broken.any():
                 break
             cells = wanted & view.to_method(changing & broken[:, None])
         for position in plan.rules.relations & shifts.added.keys():

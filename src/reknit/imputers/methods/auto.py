@@ -15,6 +15,7 @@ from reknit.engine.encoding import Encoding, fit_bins
 from reknit.engine.fitting import Data, Gate, fit_network
 from reknit.engine.network import DenseTrunk, Shape, TableNetwork
 from reknit.engine.predicting import Calibration, chunks, distributions, run, summarise_cells
+from reknit.engine.repeated_draws import RepeatedDraws
 from reknit.engine.shared_trunk import Positions, SharedTrunk
 from reknit.engine.simulation import simulate_rows
 from reknit.engine.sizing import recipe_for
@@ -35,7 +36,7 @@ class Auto(Method):
     """docs/engine.md explains the design."""
 
     name = "auto"
-    _drawer: Chains | None = None
+    _drawer: Chains | RepeatedDraws | None = None
     # What the draws are still to be fitted on: rows, or a number of them to simulate.
     _rows: tuple[Floats, Task, Ints | None] | int = 0
 
@@ -93,14 +94,19 @@ class Auto(Method):
     def draw(self, codes: Floats, draw: Draw) -> Floats:
         return self.drawer().draw(codes, draw)
 
-    def drawer(self) -> Chains:
+    def drawer(self) -> Chains | RepeatedDraws:
         """What makes the draws. Best guesses do not need it, so it is fitted on demand."""
         with _FITTING:
             if self._drawer is None:
                 if isinstance(self._rows, int):
                     codes = simulate_rows(self.network, self.encoding, self._rows, self.task.seed)
                     self._rows = codes, self.task, None
-                self._drawer, self._rows = Chains.fit(*self._rows), 0
+                codes, task, patients = self._rows
+                if task.repeats is None:
+                    self._drawer = Chains.fit(codes, task, patients)
+                else:
+                    self._drawer = RepeatedDraws.fit(codes, task, self.encoding.bins, patients)
+                self._rows = 0
             return self._drawer
 
     def __getstate__(self) -> dict[str, Any]:
@@ -138,8 +144,10 @@ class Auto(Method):
         self.draws_together = state["draws_together"]
         if "simulated_rows" in state:
             self._rows = state["simulated_rows"]
-        else:
+        elif task.repeats is None:
             self._drawer = Chains.restore(state["draws"], task)
+        else:
+            self._drawer = RepeatedDraws.restore(state["draws"], task, self.encoding.bins)
 
     def _build(self, shape: Shape, generator: torch.Generator) -> TableNetwork:
         if self.task.repeats is None:
