@@ -1,6 +1,7 @@
 """`reknit prevalence`: CDC/AAP case categories from periodontal charts with gaps."""
 
 import json
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,13 @@ def command(
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="Write each patient's probability of each category."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Add subgroups by this column. For bands, say where they start: age:35,50,65.",
+        ),
     ] = None,
     imputations: Annotated[int, typer.Option(min=2, help="How many tables to draw.")] = 20,
     model: Annotated[Path | None, typer.Option(help="Use a saved model, without fitting.")] = None,
@@ -58,7 +66,8 @@ def command(
     if not isinstance(imputer, Imputer):
         raise ReknitError(f"{model} is a model of images. Give one that was fitted on charts.")
     with progress.shown():
-        found = prevalence(imputer, table, imputations, level=level)
+        groupings = dict(_grouping(text, table.columns) for text in by or ())
+        found = prevalence(imputer, table, imputations, level=level, by=groupings)
     if output:
         keys = [column.name for column in imputer.plan_.columns if column.kind == "identifier"]
         chart = chart_of(imputer.plan_.structure)
@@ -68,17 +77,40 @@ def command(
         for key in reversed(keys):
             patients.insert(1, key, table[key], allow_duplicates=True)
         write(patients, output)
-    n_patients = int(found.patients.notna().all(axis=1).sum())
     if as_json:
-        categories = found.cohort.reset_index().to_dict("records")
-        described = {"patients": n_patients, "m": imputations, "level": level}
-        typer.echo(json.dumps(described | {"categories": categories}, indent=2))
+        described = {"patients": found.n_patients, "m": imputations, "level": level}
+        tables = {"categories": found.cohort, "groups": found.groups}
+        records = {key: own.reset_index().to_dict("records") for key, own in tables.items()}
+        typer.echo(json.dumps(described | {"errors": found.errors} | records, indent=2))
         return
-    say(f"CDC/AAP categories of {n_patients:,} patients with teeth, from {imputations} draws.\n")
+    say(
+        f"CDC/AAP categories of {found.n_patients:,} patients with teeth, from {imputations} draws."
+    )
+    say(f"Intervals are {found.errors}.\n" if found.errors else "")
     rows = [
         [category, f"{share:.1%}", f"{low:.1%} to {high:.1%}", f"{fmi:.2f}"]
         for category, share, _, low, high, fmi in found.cohort.itertuples()
     ]
     show_table(["category", "prevalence", f"{100 * level:g}% interval", "fmi"], rows, [1, 2, 3])
+    for name, groups in found.groups.groupby("column", sort=False):
+        say(f"\nBy {name}, in percent, with standard errors:")
+        cells = groups.apply(
+            lambda row: f"{100 * row.prevalence:.1f} ({100 * row.std_error:.1f})", axis=1
+        )
+        rows = [
+            [str(group), f"{own['patients'].iloc[0]:,}", *cells[own.index]]
+            for group, own in groups.groupby("group", sort=False)
+        ]
+        show_table([str(name), "patients", *found.cohort.index], rows, range(1, len(rows[0])))
     if output:
         say(f"\nWrote each patient's probabilities to {output}.")
+
+
+def _grouping(text: str, columns: Container[str]) -> tuple[str, list[float] | None]:
+    if text in columns or ":" not in text:
+        return text, None
+    name, _, cuts = text.rpartition(":")
+    try:
+        return name, [float(cut) for cut in cuts.split(",")]
+    except ValueError:
+        raise ReknitError(f"Cannot read --by {text!r}. Give a column, or age:35,50,65.") from None
