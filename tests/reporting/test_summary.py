@@ -92,7 +92,10 @@ def test_the_methods_paragraph_states_the_run(ward, ward_imputer, ward_report):
     paragraph = ward_report.summary["methods"]
     for fact in ("600 records", "m = 20", "seed 7", reknit.__version__, "dbp < sbp", "sbp ≥ 40"):
         assert fact in paragraph
-    assert "single best estimates" in reknit.report(ward[:50], ward_imputer).summary["methods"]
+    assert "chained regressions" in paragraph
+    assert "autoencoder" not in paragraph
+    guessed = reknit.report(ward[:50], ward_imputer).summary["methods"]
+    assert "single best estimates, using an ensemble of denoising autoencoders" in guessed
     shifted = reknit.report(ward[:50], ward_imputer, m=5, delta={"sbp": 10})
     assert "sbp by 10" in shifted.summary["methods"]
 

@@ -99,8 +99,8 @@ def _imputation(found: Analysis) -> Iterator[str]:
     helped = f" and {counted(others, 'other')}"
     yield (
         f"Assuming that they were missing at random, we drew {found.m} imputations using "
-        f"{method_words(method)} (reknit {__version__}, method “{method}”, seed {imputer.seed_}), "
-        f"from the model's variables{helped * bool(others)}."
+        f"{method_words(imputer, drawn=True)} (reknit {__version__}, method “{method}”, "
+        f"seed {imputer.seed_}), from the model's variables{helped * bool(others)}."
     )
     if found.compatible:
         yield "The draws were compatible with the analysis model (Bartlett and others, 2015)."

@@ -2,11 +2,19 @@
 
 import statistics
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from reknit.reporting.summary.parts import Run, TableSummary
 from reknit.reporting.summary.sample import LEVEL
 from reknit.words import counted, joined, percent, were
 
+if TYPE_CHECKING:
+    from reknit.imputers.imputer import Imputer
+
+_CHAINS = (
+    "chained regressions with data augmentation, each with all main effects, selected curves and "
+    "interactions, and parameters drawn from their posterior"
+)
 _METHODS = {
     "auto": "an ensemble of denoising autoencoders trained on the incomplete data",
     "dae-periodontal": "a denoising autoencoder with one hidden layer",
@@ -25,8 +33,22 @@ _METHODS = {
 }
 
 
-def method_words(name: str) -> str:
-    return _METHODS.get(name, "a custom method")
+def method_words(imputer: "Imputer", drawn: bool) -> str:
+    """What made the draws or the best guesses. The default method has a model for each."""
+    method, plan = imputer.method_, imputer.plan_
+    if method.name != "auto":
+        return _METHODS.get(method.name, "a custom method")
+    if not drawn:
+        along = "a neural network that read each patient's records in order of time"
+        return along if method.reads_time else _METHODS["auto"]
+    if plan.method_columns.repeats:
+        return "sequential ordinal regressions on terms that a neural network had learned"
+    if method.reads_time:
+        return (
+            "chained regressions, on each patient's visits side by side where these were few and "
+            "scheduled, and otherwise with a mixed model over time for each variable"
+        )
+    return _CHAINS + ", with a random intercept for each cluster" * bool(plan.structure.cluster)
 
 
 def methods_paragraph(summary: TableSummary) -> str:
@@ -34,7 +56,7 @@ def methods_paragraph(summary: TableSummary) -> str:
     if (run := summary["run"]) is None:
         sentences.append(f"Missingness was examined with reknit {summary['version']}.")
     else:
-        sentences += [*_imputation(summary, run), *_checks(summary)]
+        sentences += [*_imputation(summary, run), *_checks(summary, bool(run["m"]))]
     return " ".join(sentences)
 
 
@@ -79,9 +101,9 @@ def _missingness(summary: TableSummary) -> Iterator[str]:
 
 
 def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
-    table, means = summary["table"], method_words(run["method"])
+    table = summary["table"]
     software = f"reknit {summary['version']}, method “{run['method']}”, seed {run['seed']}"
-    how = f"using {means} ({software})"
+    how = f"using {run['description']} ({software})"
     values = counted(table["filled"], "missing value")
     if not table["filled"]:
         yield f"Nothing was imputed (reknit {summary['version']})."
@@ -90,6 +112,11 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
         yield f"We drew m = {counted(run['m'], 'imputation')} of {values}, {how}."
     else:
         yield f"We replaced {values} with single best estimates, {how}."
+    if run["m"] and run["analysis"]:
+        yield (
+            f"The draws were compatible with the analysis model ({'; '.join(run['analysis'])}), "
+            "as in Bartlett and others (2015)."
+        )
     yield "We assumed that values were missing at random, which cannot be tested from the data."
     if run["delta"]:
         shifts = [f"{name} by {delta}" for name, delta in run["delta"].items()]
@@ -114,14 +141,15 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
         yield f"Patients were clustered by {run['cluster']}."
 
 
-def _checks(summary: TableSummary) -> Iterator[str]:
+def _checks(summary: TableSummary, drawn: bool) -> Iterator[str]:
     measured = [c["quality"] for c in summary["columns"] if c["filled"] and c["quality"]]
     if ratios := [quality["ratio"] for quality in measured if quality["ratio"] is not None]:
         is_patterned = any(quality["p_value"] for quality in measured)
         patterns = " in the patterns of the missing ones" * is_patterned
         spread = f" (median over variables; range {min(ratios):.2f} to {max(ratios):.2f})"
         yield (
-            f"On recorded values that were held out{patterns}, the error was "
+            f"On recorded values that were held out{patterns}, the error "
+            f"{'of single best estimates ' * drawn}was "
             f"{statistics.median(ratios):.2f} times that of "
             f"mean or mode imputation{spread * (len(ratios) > 1)}."
         )

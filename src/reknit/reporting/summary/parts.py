@@ -44,6 +44,8 @@ class ColumnSummary(GapCounts):
 
 class Run(TypedDict):
     method: str
+    description: str  # of what made the values that were given out
+    analysis: list[str]  # the formulas that the draws suit
     m: int | None
     delta: Part
     seed: int

@@ -12,11 +12,12 @@ from reknit.imputers.quality import FIELDS, grade
 from reknit.reporting.section import report_sections
 from reknit.reporting.summary.distributions import agreement, distribution
 from reknit.reporting.summary.gaps import describe_gaps
-from reknit.reporting.summary.manuscript import methods_paragraph
+from reknit.reporting.summary.manuscript import method_words, methods_paragraph
 from reknit.reporting.summary.parts import ColumnSummary, Run, TableSummary, plain
 from reknit.reporting.summary.sample import Sample, all_fates, patient_rows, take_sample
 from reknit.reporting.summary.verdict import verdict
 from reknit.reporting.totals import Totals, by_status, count_gaps
+from reknit.table.schema import as_schema
 from reknit.table.suspects import suspect_codes
 from reknit.table.view import View
 from reknit.words import joined
@@ -115,6 +116,8 @@ def _run(
     broken = view.plan.rules.broken_by(view.codes)
     return {
         "method": imputer.method_.name,
+        "description": method_words(imputer, drawn=bool(m)),
+        "analysis": list(as_schema(imputer.schema).analysis) * (imputer.method_.name == "auto"),
         "m": m,
         "delta": dict(delta or {}),
         "seed": imputer.seed_,

@@ -99,7 +99,8 @@ def _cohort(sample: Sample, timeline: Timeline, varying: list[int], curves: list
         "edges": edges,
         "patients": patients_per(period, patients, n_periods),
         "missing": {
-            names[p]: means(sample.missing[:, p] * 1.0, ~sample.inapplicable[:, p]) for p in varying
+            names[p]: means(sample.missing[:, p].astype(float), ~sample.inapplicable[:, p])
+            for p in varying
         },
         "means": {names[position]: curve(position) for position in shown},
     }
