@@ -13,7 +13,7 @@ from reknit.analysis.results import Analysis, contrast_weights
 from reknit.analysis.stacks import Stack, read_stack
 from reknit.errors import ReknitError
 from reknit.settings import check_level
-from reknit.table.formulas import parse
+from reknit.table.formulas import Term, parse
 from reknit.table.formulas.outcomes import family_named
 from reknit.table.formulas.syntax import with_family
 from reknit.table.frames import Table, as_frame
@@ -80,6 +80,13 @@ def analyse(
 
     variables, notes = regression.variables, list(pooled.notes)
     imputed = (variables.encode(frame) != variables.codes[0]) & ~pd.isna(variables.codes[0])
+    # Rows over time and repeated columns are drawn by models of their own, which take no formula.
+    drawer, repeats = imputer.method_, imputer.plan_.method_columns.repeats
+    compatible = drawer.name == "auto" and not (drawer.reads_time or repeats)
+    if imputed.any() and not compatible and any(map(_bends, regression.model.terms)):
+        notes.append(
+            "These draws do not follow the formula, so its interactions and curves may be weakened."
+        )
     try:
         complete_cases, n_complete = regression.complete_cases(frame, level)
     except ReknitError as error:
@@ -93,10 +100,14 @@ def analyse(
         n_complete=n_complete,
         missing=dict(zip(variables.names, imputed.sum(0).tolist(), strict=True)),
         chosen=m is None,
-        compatible=imputer.method_.name == "auto",
+        compatible=compatible,
         imputer=imputer,
         tables=tables,
     )
+
+
+def _bends(term: Term) -> bool:
+    return len(term.reads) > 1 or ("(" in term.name and not term.name.startswith(("C(", "factor(")))
 
 
 def _for_formula(schema: Schema, formula: str, frame: pd.DataFrame) -> Schema:

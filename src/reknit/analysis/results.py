@@ -153,7 +153,7 @@ class Analysis(PooledRegression):
     chosen
         Whether the number of imputations came from the missing information.
     compatible
-        Whether the method drew to suit the formula, as only the default one does.
+        Whether the draws were made to suit the formula.
     imputer, tables
         What drew the imputations, and those. `reknit.describe(tables)` gives their Table 1.
     """
