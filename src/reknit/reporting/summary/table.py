@@ -114,10 +114,13 @@ def _run(
 ) -> Run:
     declared, inferred = _rules(sample)
     broken = view.plan.rules.broken_by(view.codes)
+    # A structure that lays the columns out anew leaves the formulas out of its draws.
+    rearranged = imputer.method_.reads_time or view.plan.method_columns.repeats is not None
+    obeys_formulas = imputer.method_.name == "auto" and not rearranged
     return {
         "method": imputer.method_.name,
         "description": method_words(imputer, drawn=bool(m)),
-        "analysis": list(as_schema(imputer.schema).analysis) * (imputer.method_.name == "auto"),
+        "analysis": list(as_schema(imputer.schema).analysis) * obeys_formulas,
         "m": m,
         "delta": dict(delta or {}),
         "seed": imputer.seed_,
