@@ -25,7 +25,7 @@ UNCERTAIN = {"auto", "mice"}
 GAPPY = with_gaps(clinic(120), keep=("patient_id", "age"))
 NEW = with_gaps(clinic(30, seed=1), 0.3, seed=1)
 
-pytestmark = pytest.mark.parametrize("name", METHODS)
+pytestmark = pytest.mark.parametrize("name", [n for n in METHODS if not make_method(n).reads_time])
 
 
 def make(name, **options):

@@ -4,7 +4,7 @@ import pytest
 from reknit.studies.emergency_cohort import emergency_cohort
 
 
-@pytest.mark.parametrize("cohort", ["periodontal", "periodontal-paper", "emergency"])
+@pytest.mark.parametrize("cohort", ["periodontal", "periodontal-paper", "emergency", "vitals"])
 def test_writes_a_seeded_cohort_with_gaps(run, tmp_path, cohort):
     for name, seed in zip("abc", (1, 1, 2), strict=True):
         options = "-o", tmp_path / f"{name}.csv", "--rows", 40, "--seed", seed

@@ -15,6 +15,7 @@ class Cohort(StrEnum):
     PERIODONTAL = "periodontal"
     PERIODONTAL_PAPER = "periodontal-paper"
     EMERGENCY = "emergency"
+    VITALS = "vitals"
 
 
 def command(
@@ -22,7 +23,8 @@ def command(
         Cohort,
         typer.Argument(
             metavar="COHORT",
-            help="periodontal (full-mouth charts), periodontal-paper (eight teeth) or emergency.",
+            help="periodontal (full-mouth charts), periodontal-paper (eight teeth), emergency, "
+            "or vitals (hourly, in intensive care).",
         ),
     ],
     output: Output,

@@ -1,0 +1,90 @@
+"""Recognising the patient, the time and the cluster, and overruling that."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reknit import Imputer, ReknitError, Schema
+from reknit.table.plan import find_structure
+
+RNG = np.random.default_rng(0)
+PATIENT, VISIT = np.divmod(np.arange(240), 6)
+LEVEL = RNG.normal(130, 15, (40, 1)) + RNG.normal(0, 4, (40, 6)).cumsum(1)
+MEASURED = {"sex": RNG.choice(["f", "m"], 40)[PATIENT], "sbp": LEVEL.ravel().round()}
+LONG = pd.DataFrame({"patient_id": PATIENT + 100, "visit": VISIT, **MEASURED})
+
+
+def design(table, **keys):
+    structure = find_structure(table, Schema(**keys))
+    return structure.group, structure.time, structure.cluster
+
+
+@pytest.mark.parametrize("names", [("subject", "week"), ("stay", "hour"), ("Nummer", "Woche")])
+def test_the_patient_and_the_time_are_found_in_any_order_of_rows(names):
+    table = pd.DataFrame({names[0]: PATIENT + 100, names[1]: VISIT * 2, **MEASURED})
+    assert design(table.sample(frac=1, random_state=0)) == (*names, None)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["Screening", "Baseline", "Week 2", "Week 12", "Month 6", "End of study"],
+        ["V1", "V2", "V3", "V9", "V10", "V11"],
+        pd.Categorical.from_codes(range(6), list("fedcba"), ordered=True),
+        pd.Timestamp("2024-01-01") + pd.to_timedelta([0, 1, 5, 30, 31, 400], "D"),
+    ],
+)
+def test_labels_and_dates_put_rows_in_order(times):
+    table = LONG.assign(visit=pd.Series(times)[VISIT].array).sample(frac=1, random_state=0)
+    order = Imputer("mean").fit(table).view(table).placement.timeline.order
+    assert (VISIT[table.index[order]] == VISIT).all()
+
+
+def test_labels_with_no_order_of_their_own_take_the_files():
+    table = LONG.assign(visit=np.array(list("uvaxbz"))[VISIT])
+    assert design(table) == ("patient_id", "visit", None)
+    with pytest.raises(ReknitError, match="no evident order"):
+        design(table.sample(frac=1, random_state=0), time="visit")
+
+
+def test_a_date_and_a_time_of_day_count_together():
+    table = LONG.assign(visit=np.repeat(["2024-01-01", "2024-01-02"], 3)[VISIT])
+    table["at"] = np.tile(["08:00", "12:00", "20:00"], 2)[VISIT]
+    times = Imputer("mean").fit(table).view(table).placement.timeline.times
+    assert np.allclose(times[:6] * 24, [0, 4, 12, 24, 28, 36])
+
+
+def test_a_length_of_stay_and_a_date_of_admission_are_no_series():
+    table = pd.DataFrame({"stay": RNG.integers(1, 30, 240), "age": RNG.integers(20, 90, 240)})
+    table["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG.integers(999, size=240), "D")
+    assert design(table.assign(**MEASURED)) == (None, None, None)
+
+
+def test_a_column_that_only_numbers_a_patients_rows_is_named_and_not_taken():
+    table = LONG.rename(columns={"visit": "rater"})
+    table["sbp"] = (LEVEL[:, :1] + RNG.normal(0, 4, (40, 6))).ravel()
+    structure = find_structure(table, Schema())
+    assert (structure.group, structure.time) == ("patient_id", None)
+    assert "'rater'" in structure.describe()[-1]
+    assert design(table, time="rater") == ("patient_id", "rater", None)
+
+
+def test_each_part_can_be_switched_off():
+    table = LONG.assign(hospital=PATIENT // 4)
+    assert design(table) == ("patient_id", "visit", "hospital")
+    assert design(table, time=False, cluster=False) == ("patient_id", None, None)
+    assert design(LONG, group=False) == (None, None, None)
+    assert Schema.from_dict(Schema(time=False).to_dict()).time == ""
+    with pytest.raises(ReknitError, match="`group`"):
+        design(LONG, group=False, time="visit")
+
+
+def test_the_command_says_what_it_found_and_takes_options(run, tmp_path):
+    LONG[1:].to_csv(source := tmp_path / "long.csv", index=False)
+    said = " ".join(run("inspect", source)[1].split())
+    assert "'visit' gives their time" in said
+    assert "--add-visits" in said
+    assert "gives their time" not in run("inspect", source, "--time", "none")[1]
+    status, said = run("inspect", source, "--cluster", "sx")
+    assert status
+    assert "'sex'" in said
