@@ -51,16 +51,17 @@ def guesses(name: str, table: pd.DataFrame) -> None:
         )
         low, high = (ends[names] for ends in ours.interval(gappy))
         covered = ((low <= truth[names]) & (truth[names] <= high)).to_numpy()[hidden].mean()
+        mae, carried_mae = np.nanmean(np.abs([own, carried]), 1) / np.nanmean(np.abs(line))
+        mse = np.nanmean(own**2) / np.nanmean(line**2)
         print(
-            f"{name} {pattern:8} MAE {np.nanmean(abs(own)) / np.nanmean(abs(line)):.2f}  "
-            f"MSE {np.nanmean(own**2) / np.nanmean(line**2):.2f}  90% intervals cover {covered:.2f}  "
-            f"carry-forward's MAE {np.nanmean(abs(carried)) / np.nanmean(abs(line)):.2f}  fit {seconds:.0f} CPU s",
+            f"{name} {pattern:8} MAE {mae:.2f}  MSE {mse:.2f}  90% intervals cover {covered:.2f}  "
+            f"carry-forward's MAE {carried_mae:.2f}  fit {seconds:.0f} CPU s",
             flush=True,
         )
 
 
 def dropout(repeats: int, n: int = 300, n_months: int = 16, m: int = 8) -> None:
-    """Two markers rise by 0.5 on average. Patients leave when the first is high, over half in all."""
+    """The first of two markers rises by 0.5. Over half of the patients leave, when it is high."""
     months, results = np.arange(n_months), []
     covariance = 0.4 + 0.6 * 0.8 ** abs(months[:, None] - months)
     for seed in range(repeats):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from reknit.arrays import Floats
 from reknit.imputers.methods.base import Method, Summary
 from reknit.table.frames import Fill, Table, with_fills
+from reknit.table.patients import patient_values
 from reknit.table.repair import enforce
 from reknit.table.shared_values import enforce_shared
 from reknit.table.view import View
@@ -38,6 +39,13 @@ def _snapped(view: View, proposed: Floats, rounding: bool) -> Floats:
     for position in np.flatnonzero(view.open.any(0)):
         column, rows = view.plan.columns[position], view.open[:, position]
         values = np.zeros(rows.sum()) if column.kind == "constant" else proposed[rows, position]
+        if (sharers := view.sharers.get(position)) is not None:
+            # What another row records stands, even if the method was not shown it.
+            own = view.codes[:, position]
+            recorded = patient_values(np.where(column.outside(own), np.nan, own), sharers)[rows]
+            values = np.where(
+                np.isinf(recorded), np.nan, np.where(np.isnan(recorded), values, recorded)
+            )
         codes[rows, position] = column.snap(values, rounding)
     return codes
 

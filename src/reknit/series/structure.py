@@ -139,7 +139,8 @@ class PatientsOverTime(GroupedRows):
         records = {position for death in deaths for position in (death.flag, death.when)}
         recorded = ~np.isnan(codes[:, [p for p in measured if p not in records]])
         # A column with no gaps, such as the age at a planned visit, says nothing on who was seen.
-        seen = recorded[:, ~recorded.all(0)].sum(1) > 0
+        gappy = ~recorded.all(0)
+        seen = (recorded[:, gappy].sum(1) > 0) | ~gappy.any()
         ends = [
             end
             for death in deaths
@@ -174,10 +175,11 @@ class PatientsOverTime(GroupedRows):
                 _End(death, at_once=bool((since & ~after).any() and not seen[since & ~after].any()))
             )
         if death.when is not None and self.schedule and not (ends and after.any()):
-            moments = pd.Series(death.moments(codes)).groupby(patients).transform("min").to_numpy()
-            needed = survivals_needed(
-                moments, ((visits == k, seen) for k in range(len(self.schedule)))
-            )
+            # By patient, since a visit that was missed may have no row.
+            moments = pd.Series(death.moments(codes)).groupby(patients).min().to_numpy()
+            came = np.zeros((len(self.schedule) + 1, len(moments)), dtype=bool)
+            came[visits[seen], patients[seen]] = True
+            needed = survivals_needed(moments, came[:-1])
             ends += [_End(death, tuple(needed.tolist()))] if needed.max() > -np.inf else []
         return ends
 

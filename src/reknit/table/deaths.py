@@ -86,20 +86,20 @@ def find_deaths(columns: Sequence[Column]) -> list[Death]:
     return [*(Death(*pair) for pair in pairs), *alone, *(Death(*f, None) for f in flags.items())]
 
 
-def survivals_needed(moments: Floats, occasions: Iterable[tuple[Mask, Mask]]) -> Floats:
+def survivals_needed(moments: Floats, occasions: Iterable[Mask]) -> Floats:
     """For each occasion, how long patients lived who were still measured on it, or -infinity.
 
-    An occasion is the rows that it concerns, and those of them that have a value. Everyone who
-    died earlier lacks one, and so many do that chance is no explanation.
+    An occasion marks the patients who have a value on it. Everyone who died earlier
+    lacks one, and so many do that chance is no explanation.
     """
     limits, surprises = [], []
-    for concerned, recorded in occasions:
-        times, recorded = moments[concerned], recorded[concerned]
-        limit = times[recorded].min(initial=np.inf)
-        gone, order = times < limit, np.argsort(times, kind="stable")
+    order = np.argsort(moments, kind="stable")
+    for recorded in occasions:
+        limit = moments[recorded].min(initial=np.inf)
+        gone = moments < limit
         nearest = recorded[order][gone.sum() :][: max(NEAREST, gone.sum())]
         surprises.append(-gone.sum() * math.log1p(-nearest.sum() / (len(nearest) + 1)))
-        limits.append(_roundest(times[gone].max(), limit) if gone.any() else -np.inf)
+        limits.append(_roundest(moments[gone].max(), limit) if gone.any() else -np.inf)
     if not limits or gammaincc(len(limits), sum(surprises)) > FALSE_ALARM:
         return np.full(len(limits), -np.inf)
     # A first occasion may be the baseline, which everyone lived to see.
@@ -164,8 +164,7 @@ def living_conditions(
                     or (death.when is None and t > (death.flag or 0))
                 )
             ]
-            everyone = np.ones(len(codes), dtype=bool)
-            limits = survivals_needed(death.moments(codes), [(everyone, ~gaps[:, t]) for t in own])
+            limits = survivals_needed(death.moments(codes), (~gaps[:, t] for t in own))
             for target, limit in zip(own, limits, strict=True):
                 if limit > -np.inf:
                     conditions.setdefault(columns[target].name, []).append(

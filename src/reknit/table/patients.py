@@ -68,6 +68,11 @@ def mark_per_patient(columns: Sequence[Column], codes: Floats, patients: Ints) -
     ]
 
 
+def singles_out(codes: Floats, units: Ints | None) -> bool:
+    """Whether one of a column's values belongs to just a few patients or clusters."""
+    return bool(pd.Series(units).groupby(codes).nunique().min() < FEWEST_PATIENTS)
+
+
 def patient_values(codes: Floats, patients: Ints) -> Floats:
     """For each row, its patient's first known value."""
     return pd.Series(codes).groupby(patients).transform("first").to_numpy(float)

@@ -18,7 +18,7 @@ from reknit.table.events import count_patients, spare_blanks
 from reknit.table.expressions import negated
 from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.notes import notes_of
-from reknit.table.patients import first_rows
+from reknit.table.patients import first_rows, singles_out
 from reknit.table.profile import Profile, Profiles
 from reknit.table.relations import find_relations
 from reknit.table.rules import Rules
@@ -65,7 +65,7 @@ class Plan:
             missing_if=missing_conditions(entries),
         )
         plan = plan._with_relations(codes, entries)
-        plan = plan._with_conditions(codes, entries, patients, fixed)
+        plan = plan._with_conditions(codes, entries, patients, structure.clusters(table), fixed)
         return plan._sparing_events(codes, entries, patients)
 
     @cached_property
@@ -84,7 +84,12 @@ class Plan:
         return replace(self, equals=self.equals | found, relations=tuple(found))
 
     def _with_conditions(
-        self, codes: Floats, entries: Entries, patients: Ints, fixed: set[str]
+        self,
+        codes: Floats,
+        entries: Entries,
+        patients: Ints,
+        clusters: Ints | None,
+        fixed: set[str],
     ) -> "Plan":
         undeclared = [
             position
@@ -97,8 +102,15 @@ class Plan:
         independent = np.isin(np.arange(len(codes)), first_rows(patients))
         living = living_conditions(self._general, codes, undeclared, self.rules.needs)
         needs = replace(self, applies_if=self.applies_if | living).rules.needs
+        # A centre that never measured a column is no group to which it does not apply.
+        gates = [
+            replace(column, role="ignore")
+            if column.per_cluster and singles_out(own, clusters)
+            else column
+            for column, own in zip(self._general, codes.T, strict=True)
+        ]
         found, flags = infer_conditions(
-            self._general, codes, undeclared, needs, independent, self.structure.time
+            gates, codes, undeclared, needs, independent, self.structure.time
         )
         found |= {n: f"({c}) and {found[n]}" if n in found else c for n, c in living.items()}
         # Such a flag never varies beside a recorded outcome, so no model can learn its effect.

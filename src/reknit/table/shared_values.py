@@ -27,7 +27,10 @@ def enforce_shared(view: View, proposed: Floats, rounding: bool) -> Repaired:
         yielded = enforce(rules, agreed, others, rounding).codes
         repaired = enforce(rules, np.where(np.isnan(yielded), agreed, yielded), view.open, rounding)
         moves = {
-            p: np.nan_to_num(np.abs(repaired.codes[:, p] - agreed[:, p]), posinf=0) for p in shared
+            p: np.nan_to_num(
+                np.abs(repaired.codes[:, p] - np.where(view.open[:, p], agreed[:, p], np.nan))
+            )
+            for p in shared
         }
         if not rounds_left or not any(move.any() for move in moves.values()):
             break

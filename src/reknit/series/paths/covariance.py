@@ -82,12 +82,17 @@ class Covariance:
         return result
 
     def deviance(self, misses: Floats, weights: Floats) -> tuple[float, float]:
-        """Minus twice the log likelihood per row, and the noise's variance. Weights by patient."""
+        """Minus twice the log likelihood per row, and the noise's variance. Weights by patient.
+
+        The mean's course over time is fitted anew: under dropout it moves with the covariance.
+        """
         smoother, _, _, determinant = self._factors
         weights = weights[self.points.patients]
         logs = weights @ np.log(smoother.pivots[:-2] * self.fresh * self.wander)
         logs += weights[self.firsts] @ np.log(determinant)
-        noise = ((weights * misses) @ self.solve(misses[:, None])[:, 0] + 0.1) / (weights.sum() + 1)
+        both = np.column_stack([np.vander(self.points.times, 3), misses])
+        gram = (both.T * weights) @ self.solve(both) + 0.1 * np.eye(4)
+        noise = 1 / np.linalg.inv(gram)[-1, -1] / (weights.sum() + 1)
         return logs / weights.sum() + np.log(noise), noise
 
     @cached_property
