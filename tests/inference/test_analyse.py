@@ -101,6 +101,9 @@ def test_table_one_pools_beside_the_recorded_values(tables, cohort):
     )
     text = table_one(reknit.describe(tables)).set_index("Summary")
     assert text.loc["east, n (%)", "Overall"] == f"{east.sum()} ({east.mean():.1%})"
+    assert (
+        text.loc["mean (SD)", "Overall: recorded"].iloc[1].startswith(f"{cohort.sbp.mean():.1f} ")
+    )
     assert text.loc["(others), n (%)", "Overall"].startswith("3 ")
 
 

@@ -1,5 +1,6 @@
 """Table 1: each column's pooled summary, by group, beside that of its recorded values."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -25,7 +26,6 @@ from reknit.table.frames import Table
 from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.patients import first_rows
 from reknit.table.schema import LEVEL_KINDS, NUMBER_KINDS, SchemaLike
-from reknit.words import number
 
 OVERALL, OTHERS = "Overall", "(others)"
 MOST_GROUPS = MOST_LABELS = 20
@@ -246,6 +246,11 @@ def _texts(row: Mapping[Any, Any], prefix: str) -> list[tuple[str, str]]:
         return [
             (f"{row['level']}, n (%)", "" if np.isnan(share) else f"{count:,.0f} ({share:.1%})")
         ]
-    texts = f"{number(mean)} ({number(sd)})", f"{number(median)} [{number(q1)}, {number(q3)}]"
+    # The spread says how many decimals matter: two digits of it, or three from 10 up.
+    order = math.floor(math.log10(row["sd"])) if row["sd"] > 0 else 0
+    mean, spread, q1, median, q3 = (
+        f"{value:,.{max(1 - order, int(order < 2))}f}" for value in (mean, sd, q1, median, q3)
+    )
+    texts = f"{mean} ({spread})", f"{median} [{q1}, {q3}]"
     names = "mean (SD)", "median [Q1, Q3]"
     return [(name, "" if np.isnan(sd) else text) for name, text in zip(names, texts, strict=True)]
