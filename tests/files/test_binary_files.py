@@ -28,7 +28,9 @@ def test_each_format_keeps_values_and_takes_fills(tmp_path, suffix):
             "dose": [0.1, np.nan, 1.234],
             "note": ["=1+1", None, "Zoë"],
             "day": pd.to_datetime(["1950-02-01", None, "2024-03-04"]).as_unit("us"),
-            "moment": pd.to_datetime(["2024-01-01 08:30:15", "2024-01-02 00:00:00", None]),
+            "moment": pd.to_datetime(["2024-01-01 08:30:15", "2024-01-02 00:00:00", None]).as_unit(
+                "us"
+            ),
         }
     )
     reknit.write(table, tmp_path / f"a.{suffix}")
