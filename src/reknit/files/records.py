@@ -135,8 +135,10 @@ def read_records(
             lines, cells = line + n_lines.cumsum() - n_lines, dialect.split(texts)
             # The last record may run on into the following text.
             n_whole = len(texts) - bool(following)
-            _check(cells, lines, n_whole, longest, path)
-            cells = pa.ListArray.from_arrays(cells.offsets, dialect.unquote(cells.values))
+            if '"' in text or pc.max(pc.binary_length(texts)).as_py() > longest:
+                _check(cells, lines, n_whole, longest, path)
+            if '"' in text or dialect.held_as != dialect.encoding:
+                cells = pa.ListArray.from_arrays(cells.offsets, dialect.unquote(cells.values))
             if n_whole:
                 yield pa.table({"text": texts, "cells": cells, "line": lines})[:n_whole]
             text, line = following and texts[-1].as_py() + following, lines[-1]
