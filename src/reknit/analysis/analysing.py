@@ -19,6 +19,8 @@ from reknit.table.formulas.syntax import with_family
 from reknit.table.frames import Table, as_frame
 from reknit.table.plan import find_structure
 from reknit.table.schema import Schema, SchemaLike, as_schema
+from reknit.trials.assumptions import MAR
+from reknit.words import counted
 
 if TYPE_CHECKING:
     from reknit.imputers.methods.base import Method
@@ -37,6 +39,7 @@ def analyse(
     method: "str | Method" = "auto",
     random_state: int | None = 0,
     contrasts: Sequence[str] = (),
+    assumption: str = MAR,
 ) -> Analysis:
     """Impute a table compatibly with a formula, fit that to each imputation, and pool the fits.
 
@@ -53,9 +56,12 @@ def analyse(
         As for `Imputer`.
     contrasts
         Sums of coefficients, as for `contrast`, to keep with the result and its report.
+    assumption
+        As for `Imputer.sample`. With `[trial]`, a long table first gets rows for missed visits.
     """
     from reknit.imputers.imputer import Imputer
     from reknit.imputers.methods import make_method
+    from reknit.imputers.trial_rows import for_analysis
 
     frame = as_frame(table)
     asked = formula if family is None else with_family(formula, family_named(family))
@@ -67,11 +73,12 @@ def analyse(
         raise ReknitError("One imputation cannot be pooled. Leave their number out, or give 20.")
     names = coefficient_names(Regression(Stack([frame], None, schema), asked, None).model)
     contrast_weights(contrasts, names)
+    n_given, frame = len(frame), for_analysis(frame, schema, formula, assumption)
 
     imputer = Imputer(method, schema, random_state=random_state).fit(frame)
     needed = m or FEWEST_IMPUTATIONS
     while True:
-        tables = imputer.sample(frame, needed)
+        tables = imputer.sample(frame, needed, assumption)
         regression = Regression(read_stack(tables), asked, None)
         pooled = regression.pooled(level)
         needed = m or math.ceil(pooled.table["m_needed"].max() / 10) * 10
@@ -79,6 +86,8 @@ def analyse(
             break
 
     variables, notes = regression.variables, list(pooled.notes)
+    if n_added := len(frame) - n_given:
+        notes.append(f"Rows were added for {counted(n_added, 'missed visit')}.")
     imputed = (variables.encode(frame) != variables.codes[0]) & ~pd.isna(variables.codes[0])
     # Rows over time and repeated columns are drawn by models of their own, which take no formula.
     drawer, repeats = imputer.method_, imputer.plan_.method_columns.repeats
@@ -100,7 +109,8 @@ def analyse(
         n_complete=n_complete,
         missing=dict(zip(variables.names, imputed.sum(0).tolist(), strict=True)),
         chosen=m is None,
-        compatible=compatible,
+        compatible=compatible and assumption == MAR,
+        assumption=assumption,
         imputer=imputer,
         tables=tables,
     )

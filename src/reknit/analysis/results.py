@@ -154,6 +154,8 @@ class Analysis(PooledRegression):
         Whether the number of imputations came from the missing information.
     compatible
         Whether the draws were made to suit the formula.
+    assumption
+        What was assumed of a trial's dropouts, or "mar".
     imputer, tables
         What drew the imputations, and those. `reknit.describe(tables)` gives their Table 1.
     """
@@ -165,6 +167,7 @@ class Analysis(PooledRegression):
     missing: dict[str, int]
     chosen: bool
     compatible: bool
+    assumption: str
     imputer: "Imputer" = field(repr=False)
     tables: list[pd.DataFrame] = field(repr=False)
 

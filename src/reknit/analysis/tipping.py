@@ -22,6 +22,7 @@ from reknit.table.column import Column
 from reknit.table.formulas import parse
 from reknit.table.frames import Table, as_frame
 from reknit.table.schema import as_schema
+from reknit.trials.assumptions import MAR, WORDS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,6 +126,7 @@ def tipping_point(
     where: str | None = None,
     level: float = 0.95,
     group: str | None = None,
+    assumption: str = MAR,
 ) -> TippingPoint:
     """Shift one column's draws by each delta, pool a regression, and find where it tips.
 
@@ -143,15 +145,22 @@ def tipping_point(
         The label whose odds to shift. By default, each step up a binary or ordinal column.
     where
         A condition, such as "arm == 'treated'". Only the rows that meet it are shifted.
+    assumption
+        As for `Imputer.sample`. The deltas are added to its draws.
     """
+    from reknit.imputers.trial_rows import for_analysis
+
     frame, schema = as_frame(table), as_schema(imputer.schema)
     # Mistakes in the request show before any training.
     column = parse(formula, frame.columns).spelling.check(str(column))
     check_level(level)
+    if len(longer := for_analysis(frame, schema, formula, assumption)) > len(frame):
+        table = frame = longer
     if not hasattr(imputer, "plan_"):
         imputer.fit(table)
     imputer.method_.check_draws(m)
-    imputations, group = imputer.imputations(table), group or imputer.plan_.structure.group
+    imputations = imputer.imputations(table, assumption=assumption)
+    group = group or imputer.plan_.structure.group
     unshifted = [as_frame(imputations.table(k, remember=True)) for k in range(m)]
     described = imputer.plan_.columns[imputer.plan_.names.index(column)]
     chosen = rows_where(where or "True", unshifted, schema)
@@ -199,6 +208,7 @@ def tipping_point(
     outwards = [d for d in reversed(grid) if d <= 0], [d for d in grid if d >= 0]
     below, above = (_first_change(side, result) for side in outwards)
     meaning = _meaning(described, label) + (f", where {where}" if where else "")
+    meaning += f", on top of {WORDS[assumption][0]}" if assumption != MAR else ""
     return TippingPoint(results, followed, meaning, level, below, above, baseline)
 
 

@@ -8,6 +8,7 @@ from reknit import progress
 from reknit.cli import pooled_output, reading
 from reknit.cli.common import (
     AsJson,
+    Assumption,
     Family,
     Formula,
     Level,
@@ -32,6 +33,7 @@ def command(
     imputations: Annotated[
         int | None, typer.Option(min=2, help="How many.", show_default="as many as the model needs")
     ] = None,
+    assumption: Assumption = "mar",
     level: Level = 0.95,
     schema: SchemaFile = None,
     output: Results = None,
@@ -66,6 +68,7 @@ def command(
             method=method,
             random_state=seed,
             contrasts=contrast or (),
+            assumption=assumption,
         )
     complete, pooled = found.complete_cases, found.table
     if complete is not None:
@@ -85,6 +88,7 @@ def command(
             complete_cases=complete,
             n_complete=found.n_complete,
             missing=found.missing,
+            assumption=assumption,
         )
         return
     for sentence in found.imputer.plan_.structure.describe():
@@ -95,6 +99,9 @@ def command(
         beside[header] = [with_interval(*effect) for effect in found.effects(complete)]
     pooled_output.show_regression(found, found.contrasts, **beside)
     if filled := [f"{name} ({count:,})" for name, count in found.missing.items() if count]:
-        say(f"Imputed, as missing at random: {', '.join(filled)}.")
+        how = ", as missing at random" * (assumption == "mar")
+        say(f"Imputed{how}: {', '.join(filled)}.")
+    if trial := found.imputer.trial_:
+        say(" ".join(trial.describe(found.imputer.plan_, assumption)))
     if written := [str(path) for path in (output, report) if path]:
         say(f"Wrote {' and '.join(written)}.")

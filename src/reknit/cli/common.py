@@ -41,6 +41,13 @@ Family = Annotated[
         show_default="the outcome decides",
     ),
 ]
+Assumption = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="mar or, in a trial, jump-to-reference, copy-reference or copy-increments.",
+    ),
+]
 Level = Annotated[float, typer.Option(help="The confidence level.")]
 Group = Annotated[
     str | None,

@@ -1,5 +1,6 @@
 """`reknit impute`: fill the gaps in a file."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 from reknit import progress
 from reknit.cli import reading, summary
 from reknit.cli.common import (
+    Assumption,
     Output,
     PatientData,
     ReportFile,
@@ -59,10 +61,12 @@ def command(
         option("Fill this column even where it was never recorded. Repeatable.", "COLUMN"),
     ] = None,
     level: Annotated[float, option("The level of the cells file's intervals.", "SHARE")] = 0.9,
+    assumption: Assumption = "mar",
     delta: Annotated[
         list[str] | None,
         option(
-            "Shift a column's draws; COLUMN:LABEL=NUMBER shifts a label's log odds. Repeatable.",
+            "Shift a column's draws. COLUMN:LABEL=NUMBER shifts a label's log odds, and "
+            "COLUMN:ARM=NUMBER one arm of a trial. Repeatable.",
             "COLUMN=NUMBER",
         ),
     ] = None,
@@ -110,6 +114,10 @@ def command(
         declared = _filling_anyway(declared, fill_anyway or [], columns)
         if add_visits:
             stream = stream.with_missed_visits(declared)
+        elif imputations and declared.trial.arm and not stream.is_sampled:
+            with suppress(ReknitError):  # a wide table has no schedule
+                longer = stream.with_missed_visits(declared)
+                stream = longer if longer.n_rows > stream.n_rows else stream
 
         from reknit.imputers.filling.batches import Request
         from reknit.imputers.filling.impute_file import impute_file
@@ -129,6 +137,7 @@ def command(
             batch_rows=batch_rows,
             scheduler=scheduler,
             allow_far=allow_far,
+            assumption=assumption,
         )
         done = impute_file(stream, request)
         if carried:
@@ -216,6 +225,8 @@ def _say_summary(
     elif is_sampled:
         say(f"The model was fitted on {len(done.sample):,} rows, drawn from the whole file.")
     summary.say_structure(plan)
+    if request.m and (trial := done.imputer.trial_):
+        say(" ".join(trial.describe(plan, request.assumption)))
     summary.say_missed_visits(plan, done.sample)
     summary.show_quality(gaps, done.imputer.quality_, plan)
     summary.say_left(gaps, plan, done=True)

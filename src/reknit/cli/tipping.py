@@ -8,6 +8,7 @@ from reknit import progress
 from reknit.cli import pooled_output, reading
 from reknit.cli.common import (
     AsJson,
+    Assumption,
     Family,
     Formula,
     Group,
@@ -40,6 +41,7 @@ def command(
     ] = None,
     plot: pooled_output.PlotFile = None,
     imputations: Annotated[int, typer.Option(min=2, help="How many at each delta.")] = 20,
+    assumption: Assumption = "mar",
     family: Family = None,
     level: Level = 0.95,
     group: Group = None,
@@ -74,6 +76,7 @@ def command(
             where=where,
             level=level,
             group=group,
+            assumption=assumption,
         )
     pooled_output.save_plot(plot, found.figure)
     if as_json:
@@ -83,6 +86,7 @@ def command(
             formula=formula,
             term=found.term,
             shift=found.shift,
+            assumption=assumption,
             tipping_point=found.delta,
             below=found.below,
             above=found.above,

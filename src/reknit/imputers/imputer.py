@@ -22,6 +22,7 @@ from reknit.imputers.methods import make_method
 from reknit.imputers.methods.base import HeldOut, Method, Summary, Task
 from reknit.imputers.sampling import Deltas, Imputations, Shifts
 from reknit.imputers.tasks import task_for
+from reknit.imputers.trial_rows import check_rows, lend_rows
 from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import Table, as_frame, has_names, is_polars
 from reknit.table.plan import Plan
@@ -29,6 +30,8 @@ from reknit.table.schema import SchemaLike, as_schema
 from reknit.table.stack import Origin, carried_schema
 from reknit.table.usual import refuse_far_table
 from reknit.table.view import View
+from reknit.trials.assumptions import MAR
+from reknit.trials.trial import Trial, check_assumption
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -105,7 +108,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         plan = self.make_plan(frame, fill_all=y is not ...)
         view = View(plan, frame)
-        task = task_for(view, schema, seed, device)
+        task, trial = task_for(view, schema, seed, device), Trial.find(view, schema)
         patients, timeline = view.method_patients, view.placement.timeline
         method = make_method(self.method, plan.structure.engine).along(timeline)
         gaps = quality.real_gaps(view)
@@ -114,7 +117,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             method.fit(view.method_codes, task, patients)
             method.real_gaps = None
         method = method.along(None)
-        self._start(plan, method, task.seed, has_names(X))
+        self._start(plan, method, task.seed, has_names(X), trial)
+        lend_rows(trial, view, self.fitted_method_, self.rounding)
         self.columns_ = plan.describe(view.codes)
         self.broken_rules_ = plan.rules.broken_by(view.codes)
         self.history_ = method.history
@@ -143,7 +147,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Table) -> Table:
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""
         if dask_frames.is_dask(X):
-            return self._lazily(X, None, None)[0]
+            return self._lazily(X, None, MAR, None)[0]
         view = self.view(X)
         filled = completion.insert(X, view, *self.best_guesses(view))
         container = _get_output_config("transform", self)["dense"]
@@ -156,29 +160,44 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return filled[:, order] if is_polars(filled) else filled.iloc[:, order]
 
     def sample(
-        self, table: Table, m: int = 20, *, delta: Deltas | None = None, first_row: int = 0
+        self,
+        table: Table,
+        m: int = 20,
+        assumption: str = MAR,
+        *,
+        delta: Deltas | None = None,
+        first_row: int = 0,
     ) -> list[Table]:
         """Draw `m` completed tables for multiple imputation. Table k is the same for any `m`.
 
         Parameters
         ----------
+        assumption
+            "mar", or for a trial's dropouts "jump-to-reference", "copy-reference" or
+            "copy-increments". Those need `[trial]` in the schema: see docs/trials.md.
         delta
             By column, a shift of its draws, to test values missing not at random. For numbers it
             is added. For labels it is a log odds ratio: `{label: delta}`, or one number for each
-            step up a binary or ordinal column.
+            step up a binary or ordinal column. In a trial, `{arm: shift}` applies to one arm.
         first_row
             Where `table` starts within a larger one. Batches then get the draws of the whole.
         """
         if dask_frames.is_dask(table):
-            return self._lazily(table, m, delta)
-        return list(self.iter_samples(table, m, delta=delta, first_row=first_row))
+            return self._lazily(table, m, assumption, delta)
+        return list(self.iter_samples(table, m, assumption, delta=delta, first_row=first_row))
 
     def iter_samples(
-        self, table: Table, m: int = 20, *, delta: Deltas | None = None, first_row: int = 0
+        self,
+        table: Table,
+        m: int = 20,
+        assumption: str = MAR,
+        *,
+        delta: Deltas | None = None,
+        first_row: int = 0,
     ) -> Iterator[Table]:
         """`sample`, one table at a time."""
         view = self.view(table)
-        imputations = Imputations(table, view, self.fitted_method_, self.rounding, first_row)
+        imputations = self._imputations(table, view, first_row, assumption)
         self.method_.check_draws(m)
         unknown = np.isnan(view.codes) | (view.censored != 0)
         gaps = pd.DataFrame(unknown, view.frame.index, self.plan_.names)
@@ -189,24 +208,35 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 advance(1)
                 yield origin.attach(drawn)
 
-    def imputations(self, table: Table, first_row: int = 0) -> Imputations:
+    def imputations(self, table: Table, first_row: int = 0, assumption: str = MAR) -> Imputations:
         """The source of `sample`, for analyses that ask for one imputation many times."""
-        return Imputations(table, self.view(table), self.fitted_method_, self.rounding, first_row)
+        return self._imputations(table, self.view(table), first_row, assumption)
 
-    def _lazily(self, ddf: Table, m: int | None, delta: Deltas | None) -> list[Table]:
+    def _imputations(
+        self, table: Table, view: View, first_row: int, assumption: str
+    ) -> Imputations:
+        check_assumption(self.trial_, assumption)
+        check_rows(view, assumption)
+        method = self.fitted_method_
+        return Imputations(table, view, method, self.rounding, first_row, self.trial_, assumption)
+
+    def _lazily(
+        self, ddf: Table, m: int | None, assumption: str, delta: Deltas | None
+    ) -> list[Table]:
         self.view(ddf._meta)  # whatever can be refused is, before any partition is computed
         if m is not None:
             self.method_.check_draws(m)
-            Shifts.read(self.plan_, delta or {})
-        fill = partial(self._fill_rows, m, delta)
+            check_assumption(self.trial_, assumption)
+            Shifts.by_arm(self.plan_, delta, self.trial_)
+        fill = partial(self._fill_rows, m, assumption, delta)
         return dask_frames.fill_lazily(ddf, fill, m, self.plan_.structure.batch_key)
 
     def _fill_rows(
-        self, m: int | None, delta: Deltas | None, rows: Table, first_row: int
+        self, m: int | None, assumption: str, delta: Deltas | None, rows: Table, first_row: int
     ) -> list[Table]:
-        return (
-            self.sample(rows, m, delta=delta, first_row=first_row) if m else [self.transform(rows)]
-        )
+        if not m:
+            return [self.transform(rows)]
+        return self.sample(rows, m, assumption, delta=delta, first_row=first_row)
 
     def interval(self, table: Table, level: float = 0.9) -> tuple[Table, Table]:
         """Two copies of the table, with the ends of each filled cell's interval in its gaps.
@@ -265,6 +295,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self.broken_rules_,
             self.assessments(),
             self.history_,
+            self.trial_,
         )
         write_model(path, "table", model_layout.to_state(saved))
 
@@ -277,14 +308,16 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         seen = saved.plan.method_columns
         if saved.fitted is not None:
             method.restore(saved.fitted, Task(seen.columns, saved.seed, "cpu", seen.repeats))
-        imputer._start(saved.plan, method, saved.seed, saved.named)
+        imputer._start(saved.plan, method, saved.seed, saved.named, saved.trial)
         imputer.columns_, imputer.broken_rules_ = saved.columns, saved.broken_rules
         imputer.n_rows_, imputer.history_ = saved.n_rows, saved.history
         imputer._assessments, imputer._unmeasured = saved.assessments, None
         return imputer
 
-    def _start(self, plan: Plan, method: Method, seed: int, named: bool) -> None:
-        self.plan_, self.method_, self.seed_ = plan, method, seed
+    def _start(
+        self, plan: Plan, method: Method, seed: int, named: bool, trial: Trial | None
+    ) -> None:
+        self.plan_, self.method_, self.seed_, self.trial_ = plan, method, seed, trial
         # With no column to model, the method is never fitted.
         self.fitted_method_ = method if plan.method_columns.columns else None
         self.n_features_in_ = len(plan.columns)

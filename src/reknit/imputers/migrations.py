@@ -8,6 +8,7 @@ def upgrade(state: dict[str, Any]) -> None:
     _add_what_grades_need(state)
     _replace_the_draws(state)
     state["plan"].setdefault("missing_if", {})
+    state.setdefault("trial", None)
     _add_how_cells_are_read(state)
 
 

@@ -14,6 +14,7 @@ from reknit.table.discretion import discreet_suspects
 from reknit.table.plan import Plan
 from reknit.table.schema import Schema, as_schema
 from reknit.table.structures import structures
+from reknit.trials.trial import Trial
 
 # Each entry of a saved column, with the `Column` field that it holds.
 _COLUMN = {
@@ -55,6 +56,7 @@ class SavedImputer(NamedTuple):
     broken_rules: dict[str, int]
     assessments: dict[str, dict[str, Any]]
     history: History | None
+    trial: Trial | None
 
 
 def to_state(saved: SavedImputer) -> dict[str, Any]:
@@ -73,6 +75,7 @@ def to_state(saved: SavedImputer) -> dict[str, Any]:
         "broken_rules": saved.broken_rules,
         "assessments": saved.assessments,
         "history": saved.history and saved.history.state(),
+        "trial": saved.trial and saved.trial.state(),
     }
 
 
@@ -93,6 +96,7 @@ def from_state(state: dict[str, Any]) -> SavedImputer:
         state["broken_rules"],
         state["assessments"],
         state["history"] and History.restore(state["history"]),
+        state["trial"] and Trial.restore(state["trial"]),
     )
 
 

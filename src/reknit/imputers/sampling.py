@@ -10,7 +10,7 @@ import numpy as np
 from reknit.arrays import Floats, Mask
 from reknit.errors import ReknitError, nearest
 from reknit.imputers.beyond_limits import place_beyond
-from reknit.imputers.completion import Fate, candidates, complete, insert
+from reknit.imputers.completion import Completion, Fate, candidates, complete, insert
 from reknit.imputers.methods.base import Draw, Method
 from reknit.table.frames import Table
 from reknit.table.noise import cell_uniforms
@@ -18,18 +18,29 @@ from reknit.table.patients import first_rows
 from reknit.table.plan import Plan
 from reknit.table.repair import enforce, violation
 from reknit.table.view import View
+from reknit.trials.assumptions import MAR
+from reknit.trials.trial import N_PARAMETER_DRAWS, Trial
 
 REDRAWS = 8
+_NUMBER_HINT = "Give a number or, to shift one arm, declare [trial] in the schema."
 
-Deltas = Mapping[str, float | Mapping[Any, float]]
+Deltas = Mapping[str, float | Mapping[Any, Any]]
 
 
 @dataclass(frozen=True)
 class Shifts:
     """By the table's column position."""
 
-    added: dict[int, float] = field(default_factory=dict)
+    added: dict[int, float | Floats] = field(default_factory=dict)
     log_odds: dict[int, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def by_arm(
+        cls, plan: Plan, deltas: Deltas | None, trial: Trial | None
+    ) -> dict[float | None, "Shifts"]:
+        """For the arms that have their own, and under None for all other rows."""
+        split = trial.arms.deltas(plan, deltas or {}) if trial else {None: dict(deltas or {})}
+        return {arm: cls.read(plan, own) for arm, own in split.items()}
 
     @classmethod
     def read(cls, plan: Plan, deltas: Deltas) -> "Shifts":
@@ -57,9 +68,7 @@ class Shifts:
                 odds = shifts.log_odds[position] = np.zeros(len(column.levels))
                 for level, size in delta.items():
                     if not column.is_label or np.isnan(code := column.encode_constant(level)):
-                        hint = (
-                            nearest(level, column.levels) if column.is_label else "Give a number."
-                        )
+                        hint = nearest(level, column.levels) if column.is_label else _NUMBER_HINT
                         raise ReknitError(f"Column {name!r} has no label {level!r}. {hint}")
                     odds[int(code)] = size
             elif column.kind == "nominal":
@@ -75,8 +84,16 @@ class Imputations:
     """The completed tables of one table. Each is made when it is asked for."""
 
     def __init__(
-        self, table: Table, view: View, method: Method | None, rounding: bool, first_row: int = 0
+        self,
+        table: Table,
+        view: View,
+        method: Method | None,
+        rounding: bool,
+        first_row: int = 0,
+        trial: Trial | None = None,
+        assumption: str = MAR,
     ) -> None:
+        self._trial, self._assumption = trial, assumption
         self._table, self._view, self._method = table, view, method
         self._rounding, self._first_row = rounding, first_row
         self._remembered: dict[int, Floats] = {}
@@ -88,11 +105,31 @@ class Imputations:
 
     def table(self, number: int, delta: Deltas | None = None, remember: bool = False) -> Table:
         """Imputation `number`, from 0. Where many deltas are tried, `remember` saves work."""
-        shifts = Shifts.read(self._view.plan, delta or {})
-        codes = self._draw(number, shifts, remember and not shifts.log_odds)
-        codes, fates = complete(self._view, codes, self._rounding)
+        codes, fates = self.completion(number, delta, remember)
         fates[self._view.censored != 0] = Fate.FILLED
         return insert(self._table, self._view, codes, fates)
+
+    def completion(
+        self, number: int, delta: Deltas | None = None, remember: bool = False
+    ) -> Completion:
+        drawn = {
+            arm: self._draw(number, shifts, remember and not shifts.log_odds)
+            for arm, shifts in Shifts.by_arm(self._view.plan, delta, self._trial).items()
+        }
+        codes = drawn.pop(None)
+        for arm, own in drawn.items():
+            assert self._trial
+            rows = self._trial.arms.of_rows(self._view) == arm
+            codes[rows] = own[rows]
+        return complete(self._view, codes, self._rounding)
+
+    def _departing(self, number: int, proposed: Floats, shifts: Shifts) -> Shifts:
+        """`shifts`, with what the trial's assumption adds to these MAR draws."""
+        if self._trial is None or self._assumption == MAR:
+            return shifts
+        moves = self._trial.moves(self._view, proposed, self._assumption, number)
+        both = {position: own + shifts.added.get(position, 0) for position, own in moves.items()}
+        return Shifts(shifts.added | both)
 
     def _draw(self, number: int, shifts: Shifts, remember: bool) -> Floats:
         """A row that breaks a rule is drawn again. What is still broken then gets repaired."""
@@ -101,6 +138,7 @@ class Imputations:
         if method is None:
             return candidates(view, view.to_table(given), rounding)
         seen, key = plan.method_columns, [method.task.seed, number]
+        parameters = number % N_PARAMETER_DRAWS if self._trial else number
         stage = np.pad(plan.rules.depths(), (0, len(plan.pairs)))[seen.origins]
         log_odds = {
             place: shifts.log_odds[origin]
@@ -124,7 +162,9 @@ class Imputations:
                     else np.unique(intercepts[rows], return_inverse=True)[1]
                 )
                 censored = view.method_censored[rows] * cells[rows]
-                request = Draw(number, cells[rows], uniform, stage, log_odds, clusters, censored)
+                request = Draw(
+                    parameters, cells[rows], uniform, stage, log_odds, clusters, censored
+                )
                 values = method.along(timeline and timeline.take(rows)).draw(codes[rows], request)
                 drawn[rows] = np.where(cells[rows], values, codes[rows])
             return drawn
@@ -148,7 +188,9 @@ class Imputations:
                 drawn[cells] = plan.structure.draw(seen, view.placement, given, cells, each)[cells]
             if remember and not attempt:
                 self._remembered[number] = drawn[cells]
-            proposed = _shifted(view, view.to_table(drawn), shifts, key, self._first_row, rounding)
+            proposed = view.to_table(drawn)
+            departing = self._departing(number, proposed, shifts)
+            proposed = _shifted(view, proposed, departing, key, self._first_row, rounding)
             codes = candidates(view, proposed, rounding)
             if view.censored.any():
                 chance = cell_uniforms([*key, REDRAWS + 2], places, len(stage))
@@ -184,11 +226,8 @@ def _shifted(
         elif column.per_patient:
             rows = first_rows(view.patients)[view.patients]
         chance = cell_uniforms([*key, REDRAWS + 1, position], rows + first_row, 1)[:, 0]
-        steps = (
-            np.floor(delta / column.step + chance) * column.step
-            if rounding and column.step
-            else delta
-        )
+        step = 1 if column.is_label else column.step * rounding
+        steps = np.floor(delta / step + chance) * step if step else delta
         # A value that the patient's other rows settle is known, and not drawn.
         shifted = proposed[:, position] + steps * np.isnan(settled[:, position])
         proposed[:, position] = shifted.clip(*column.natural_range)

@@ -24,6 +24,7 @@ from reknit.reporting.plots.plot import (
 )
 from reknit.reporting.summary.manuscript import method_words
 from reknit.table.limits import FEWEST_PATIENTS
+from reknit.trials.assumptions import MAR
 from reknit.words import counted, joined, percent
 
 ROW_HEIGHT, APART = 34, 0.16  # pixels, and the share of a row between its two intervals
@@ -97,11 +98,14 @@ def _imputation(found: Analysis) -> Iterator[str]:
     method, structure = imputer.method_.name, imputer.plan_.structure
     others = sum(c.modelled and c.name not in found.missing for c in imputer.plan_.columns)
     helped = f" and {counted(others, 'other')}"
+    we = "Assuming that they were missing at random, we" if found.assumption == MAR else "We"
     yield (
-        f"Assuming that they were missing at random, we drew {found.m} imputations using "
+        f"{we} drew {found.m} imputations using "
         f"{method_words(imputer, drawn=True)} (reknit {__version__}, method “{method}”, "
         f"seed {imputer.seed_}), from the model's variables{helped * bool(others)}."
     )
+    if imputer.trial_:
+        yield from imputer.trial_.describe(imputer.plan_, found.assumption)
     if found.compatible:
         yield "The draws were compatible with the analysis model (Bartlett and others, 2015)."
     keys = {"patients": structure.group, "time": structure.time, "clusters": structure.cluster}

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,8 +26,11 @@ from reknit.words import joined, were
 N_PARAMETER_DRAWS = 200
 _DRAWING = threading.RLock()  # Dask's threads share one imputer
 
-# The fitted rows, the codes of each of their MAR imputations, and the seed.
-Source = tuple[View, Callable[[int], Floats], int]
+
+class Source(NamedTuple):
+    view: View  # of the fitted rows
+    imputation: Callable[[int], Floats]  # the codes of each of their MAR imputations
+    seed: int
 
 
 class Trial:
@@ -52,6 +55,13 @@ class Trial:
             return cls(arms, str(error), np.empty(0))
         modifiers = np.ma.masked_invalid(covariate_values(view, view.codes, layout.modifiers))
         return cls(arms, layout, modifiers.mean(0).filled(0))
+
+    @property
+    def obstacle(self) -> str:
+        """Why only MAR can be assumed, if that is so."""
+        if self.arms.reference is None:
+            return 'Name the reference arm, as `reference = "LABEL"` under [trial], and fit again.'
+        return self.layout if isinstance(self.layout, str) else ""
 
     def moves(self, view: View, codes: Floats, assumption: str, number: int) -> dict[int, Floats]:
         """By column, what `assumption` adds to each row of the MAR imputation in `codes`."""
@@ -145,8 +155,7 @@ class Trial:
 
     @property
     def _layout(self) -> Layout:
-        if isinstance(self.layout, str):
-            raise ReknitError(self.layout)
+        assert isinstance(self.layout, Layout)
         return self.layout
 
     def _contrasts(self, view: View, codes: Floats) -> Floats:
@@ -195,22 +204,22 @@ def check_assumption(trial: Trial | None, assumption: str) -> None:
     check_name(assumption)
     if assumption == MAR:
         return
-    if trial is None or trial.arms.reference is None:
+    if trial is None:
         raise ReknitError(
             f"The assumption {assumption!r} needs a trial's arms. Fit with a schema that has "
             '`arm = "COLUMN"` and `reference = "LABEL"` under [trial].'
         )
-    if isinstance(trial.layout, str):
-        raise ReknitError(trial.layout)
+    if trial.obstacle:
+        raise ReknitError(trial.obstacle)
 
 
-def scale_ends(column: Column) -> tuple[float, float]:
+def _scale_ends(column: Column) -> tuple[float, float]:
     allowed = column.allowed
     return column.natural_range if allowed is None else (allowed[0], allowed[-1])
 
 
 def _movable(view: View, measure: Measure, cells: Cells, values: Floats, moved: Mask) -> Floats:
-    ends = np.array([scale_ends(view.plan.columns[position]) for position in measure.positions])
+    ends = np.array([_scale_ends(view.plan.columns[position]) for position in measure.positions])
     visits, values = cells.visits[moved], values[moved]
     counts = [
         np.bincount(visits, free, len(ends))

@@ -28,6 +28,7 @@ from reknit.table.notes import notes_of
 from reknit.table.plan import Plan
 from reknit.table.schema import LEVEL_KINDS, NUMBER_KINDS, Schema
 from reknit.table.stack import SAS, names_for
+from reknit.trials.assumptions import MAR
 
 Map = Callable[[Callable[[pd.DataFrame], Any], Iterable[pd.DataFrame]], Iterator[Any]]
 
@@ -50,6 +51,7 @@ class Request:
     batch_rows: int | None
     scheduler: str | None
     allow_far: bool = False
+    assumption: str = MAR
 
 
 class Filled(NamedTuple):
@@ -100,7 +102,9 @@ def _fill_batch(imputer: Imputer, request: Request, table: pd.DataFrame) -> Fill
     if (view := imputer.view(table)).censored.any():
         cells = with_limits(cells, view)
     first_row = int(table.index[0])
-    drawn = imputer.iter_samples(table, request.m, delta=request.delta, first_row=first_row)
+    drawn = imputer.iter_samples(
+        table, request.m, request.assumption, delta=request.delta, first_row=first_row
+    )
     original = _plain(table, plan, np.where(view.censored, np.nan, plan.encode(table)))
     blocks = [
         formats.render(as_block(block, number, request), request.output)

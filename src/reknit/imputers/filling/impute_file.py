@@ -15,10 +15,14 @@ from reknit.imputers.imputer import Imputer
 from reknit.imputers.loading import load
 from reknit.imputers.methods import make_method
 from reknit.imputers.sampling import Shifts
+from reknit.imputers.trial_rows import check_rows
 from reknit.settings import check_level, resolve_seed
 from reknit.table.frames import as_frame
 from reknit.table.plan import Plan, find_structure
 from reknit.table.schema import as_schema
+from reknit.table.view import View
+from reknit.trials.assumptions import MAR
+from reknit.trials.trial import Trial, check_assumption
 
 IMPUTATIONS_PER_USUAL_BATCH = 5
 
@@ -47,8 +51,11 @@ def impute_file(stream: Stream, request: Request) -> Done:
             imputer.plan_ = imputer.set_params(allow_far=request.allow_far).view(sample).plan
             ends = _batch_ends(stream, request, imputer.plan_.structure.batch_key)
         else:
-            if request.delta:
-                Shifts.read(Plan.infer(sample, schema), request.delta)
+            if request.delta or request.assumption != MAR:
+                view = View(Plan.infer(sample, schema), sample)
+                check_assumption(trial := Trial.find(view, schema), request.assumption)
+                check_rows(view, request.assumption)
+                Shifts.by_arm(view.plan, request.delta, trial)
             ends = _batch_ends(stream, request, find_structure(sample, schema).batch_key)
             imputer.fit(sample).assessments()
         if request.save_model:
@@ -91,6 +98,8 @@ def _check_request(request: Request, imputer: Imputer) -> None:
         method.check_draws(request.m)
     elif request.delta:
         raise ReknitError("--delta shifts drawn values. Add --imputations 20.")
+    elif request.assumption != MAR:
+        raise ReknitError("--assumption is about drawn values. Add --imputations 20.")
 
 
 def _check_output(stream: Stream, request: Request) -> None:

@@ -1,0 +1,73 @@
+"""A trial's dropouts can only be imputed where their missed visits have rows."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from reknit.arrays import Floats
+from reknit.errors import ReknitError
+from reknit.imputers.methods.base import Method
+from reknit.imputers.missed_visits import with_missed_visits
+from reknit.imputers.sampling import Imputations
+from reknit.table.formulas import parse
+from reknit.table.plan import Plan
+from reknit.table.profile import Profiles
+from reknit.table.schema import Schema
+from reknit.table.view import View
+from reknit.trials.assumptions import MAR
+from reknit.trials.trial import Source, Trial, check_assumption
+
+
+def with_every_visit(frame: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+    """A copy of the table, with rows for its missed visits if it has a schedule."""
+    with suppress(ReknitError):
+        return with_missed_visits(frame, plan)
+    return frame.copy()
+
+
+def for_analysis(
+    frame: pd.DataFrame, schema: Schema, formula: str, assumption: str
+) -> pd.DataFrame:
+    """The table that a trial's analysis takes. Whatever can be refused is, before any training."""
+    if not schema.trial.arm:
+        check_assumption(None, assumption)
+        return frame
+    view = View(Plan.infer(frame, schema), frame)
+    view = View(view.plan, with_every_visit(frame, view.plan))
+    check_assumption(trial := Trial.find(view, schema), assumption)
+    parsed = parse(formula, view.plan.names)
+    outcome = parsed.spelling.positions(parsed.outcome)
+    if trial and assumption != MAR and not trial.follows(view.plan, outcome):
+        raise ReknitError(
+            f"The assumption {assumption!r} would not bear on the formula's outcome, which has no "
+            "gaps to draw or is not the trial's. Name its columns as `outcome` under [trial]."
+        )
+    return view.frame
+
+
+def lend_rows(trial: Trial | None, view: View, method: Method | None, rounding: bool) -> None:
+    """Let the trial compare its arms in the imputations of the fitted rows, when it needs to."""
+    if trial is None or trial.obstacle or method is None or not method.gives_draws:
+        return
+    whole = View(view.plan, with_every_visit(view.frame, view.plan))
+    imputations = Imputations(whole.frame, whole, method, rounding, trial=trial)
+
+    def imputation(number: int) -> Floats:
+        return imputations.completion(number).codes
+
+    trial.source = Source(whole, imputation, method.task.seed)
+
+
+def check_rows(view: View, assumption: str) -> None:
+    """Without such rows, an assumption about dropouts would silently leave them out."""
+    plan, timeline = view.plan, view.placement.timeline
+    if assumption == MAR or timeline is None or not len(view.frame):
+        return
+    own, at_visit = plan.structure.missed_visits(Profiles(view.frame), plan.columns, view.codes)
+    last = pd.Series(timeline.visits).groupby(timeline.patients).transform("max").to_numpy()
+    if np.any(timeline.visits[at_visit] > last[own]):
+        raise ReknitError(
+            f"Some patients have no rows for their last visits, which {assumption!r} is about. "
+            "Add those with `reknit.add_visits(table)` or `--add-visits`."
+        )
