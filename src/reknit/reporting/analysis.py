@@ -24,6 +24,7 @@ from reknit.reporting.plots.plot import (
 )
 from reknit.reporting.summary.manuscript import method_words
 from reknit.table.limits import FEWEST_PATIENTS
+from reknit.table.schema import as_schema
 from reknit.trials.assumptions import MAR
 from reknit.words import counted, joined, percent
 
@@ -111,6 +112,9 @@ def _imputation(found: Analysis) -> Iterator[str]:
     keys = {"patients": structure.group, "time": structure.time, "clusters": structure.cluster}
     if design := [f"{part} ({name})" for part, name in keys.items() if name]:
         yield f"The imputation allowed for {joined(design)}."
+    survey = as_schema(imputer.schema).survey
+    if predictors := [name for name in (survey.weights, survey.strata) if name]:
+        yield f"The survey's design ({joined(predictors)}) was among the predictors."
     if found.chosen:
         yield (
             "The number of imputations was chosen to be at least 20, and at least the largest "

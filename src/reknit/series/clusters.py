@@ -62,6 +62,10 @@ class Clusters(Structure):
             "stratum": self.stratum,
         }
 
+    def describe(self) -> list[str]:
+        within = f"Clusters are numbered afresh in each {self.stratum!r}."
+        return super().describe() + [within] * bool(self.stratum)
+
     @property
     def batch_key(self) -> str | None:
         return self.stratum or super().batch_key
