@@ -138,6 +138,7 @@ def test_values_that_only_resemble_codes_are_learned_from(rng):
     assert not column(np.r_[999, rng.lognormal(4.5, 0.8, N - 1).round().clip(max=800)]).placeholders
     assert not column(np.r_[9, 9, rng.poisson(0.8, N - 2)]).placeholders
     assert not column(rng.choice([-1, 0, 1], N)).placeholders
+    assert not column(rng.integers(-4, 2, N)).placeholders
     allowed = {"columns": {"x": {"max": 999}}}
     assert not column(BASE.sbp.mask(BASE.index < 9, 999), schema=allowed).placeholders
 

@@ -33,7 +33,7 @@ def unmistakable_codes(profile: Profile, entry: ColumnSchema) -> Mask:
         return found
     values, places = np.unique(codes[usable], return_inverse=True)
     counts = np.bincount(places, profile.counts[usable]).astype(np.int64)
-    typical = _placeholder_days(values) if is_date else _typical(values) & (values != 0)
+    typical = _placeholder_days(values) if is_date else _detached(values)
     if not is_date and entry.kind not in NUMBER_KINDS and 9 in values:
         typical |= np.isin(values, (7, 8, 9)) & _is_short_scale(values, counts, typical)
     if typical.any() and not typical.all():
@@ -52,6 +52,12 @@ def _typical(values: Floats) -> Mask:
     for place in {*range(len(values))[:4], *range(len(values))[-4:]}:
         typical[place] = _CODE.fullmatch(f"{values[place]:.10g}") is not None
     return typical
+
+
+def _detached(values: Floats) -> Mask:
+    """The typical codes, less small negative numbers where the scale itself runs below zero."""
+    signed = {-1, -2, -3} <= set(values[values < 0].tolist())
+    return _typical(values) & (values != 0) & ~(signed & (np.abs(values) < 10))
 
 
 def _is_short_scale(values: Floats, counts: Ints, typical: Mask) -> bool:
@@ -99,7 +105,6 @@ def suspect_codes(column: Column, codes: Floats) -> dict[float | str, int]:
     typical = _typical(values)
     if column.kind == "ordinal":
         typical = (typical & (values != 0)) | (values == 9)
-    typical &= counts <= counts.sum() / 2
     if (~typical).sum() < 2 or counts[~typical].sum() < FEWEST_CELLS:
         return found
     rest = np.repeat(values[~typical], counts[~typical])
@@ -117,6 +122,7 @@ def suspect_codes(column: Column, codes: Floats) -> dict[float | str, int]:
             value > high + 3 * margin and count > 3 * counts[~typical][-20:].max()
         )
 
+    typical &= counts <= counts.sum() / 2
     doubtful = zip(values[typical].tolist(), counts[typical].tolist(), strict=True)
     return found | {value: count for value, count in doubtful if stands_apart(value, count)}
 
