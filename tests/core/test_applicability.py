@@ -110,3 +110,12 @@ def test_other_headings_are_gates_unless_the_group_was_measured_before(gate, tar
     flag = TRUTH.index % 3 == 0
     table = TRUTH.assign(**{gate: flag * 1, target: (TRUTH["sbp"] + TRUTH.index % 9).mask(flag)})
     assert (target in conditions(table)) == is_gate
+
+
+def test_patients_who_lack_a_measurement_throughout_count_once():
+    rng = np.random.default_rng(0)
+    patient = np.arange(40).repeat(30)
+    table = pd.DataFrame({"patient_id": patient, "age": 40 + patient, "map": rng.normal(size=1200)})
+    oldest = patient >= 35
+    assert "map" in conditions(table.assign(map=table["map"].mask(oldest)))
+    assert not conditions(table.assign(map=table["map"].mask(oldest | (patient % 3 == 0))))

@@ -14,11 +14,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from reknit.arrays import Floats, Mask
+from reknit.arrays import Floats, Ints, Mask
 from reknit.table.attendance import concerns_death, names_attendance, was_measured_before
 from reknit.table.column import Column
 from reknit.table.expressions import quote_name
 from reknit.table.insertion import as_text
+from reknit.table.patients import first_rows
 from reknit.table.rules import depends
 
 FEWEST_ROWS = 15
@@ -65,14 +66,14 @@ def infer_conditions(
     codes: Floats,
     targets: Sequence[int],
     needs: dict[int, set[int]],
-    first_rows: Mask,
+    patients: Ints,
     time: str | None = None,
 ) -> tuple[dict[str, str], set[int]]:
     """An `applies_if` for each target that has such groups, and the gates that were passed over
     because they only say who was measured.
 
-    `needs` holds the columns that declared rules read. In a column with one value per patient, only
-    `first_rows` count towards a group's size.
+    `needs` holds the columns that declared rules read. In a column with one value per patient, a
+    patient's further rows repeat their gap, and are no new evidence.
     """
     gaps = np.isnan(codes)
     targets = [target for target in targets if gaps[:, target].sum() >= FEWEST_ROWS]
@@ -102,9 +103,10 @@ def infer_conditions(
     starts = np.cumsum([0, *(len(values) for values in gates.values())])
     needed = math.log(starts[-1] * 2 / FALSE_ALARM)
     fewest = max(FEWEST_ROWS, SMALLEST_SHARE * len(codes))
+    firsts = np.isin(np.arange(len(codes)), first_rows(patients))
     needs, conditions, flags = dict(needs), {}, set()
     for target in _promising(columns, gates, membership, gaps, targets, fewest):
-        rows = first_rows | (not columns[target].per_patient) | ~gaps[:, target]
+        rows = firsts | (not columns[target].per_patient) | ~gaps[:, target]
         # A gate is answered where its question applies. A comment on failed measurements is not.
         answered = gaps[~gaps[:, target]].sum(0) <= 0.75 * (~gaps[:, target]).sum()
         groups: list[Group] = []
@@ -128,6 +130,11 @@ def infer_conditions(
                     fewest,
                 )
                 if group.surprise > needed
+                and not (
+                    columns[gate].per_patient
+                    and _surprise_by_patient(group.members(codes), gaps[:, target], patients, rows)
+                    <= needed
+                )
                 and not any(group.is_proxy(earlier, codes, rows) for earlier in groups)
             ]
             untimed = (group for group in candidates if columns[group.gate].name != time)
@@ -144,6 +151,13 @@ def infer_conditions(
             needs[target] = needs.get(target, set()) | {group.gate for group in groups}
             conditions[columns[target].name] = " and ".join(group.condition for group in groups)
     return conditions, flags
+
+
+def _surprise_by_patient(members: Mask, gaps: Mask, patients: Ints, rows: Mask) -> float:
+    """Some patients lack a measurement throughout, so their many rows are one observation."""
+    others = len(np.unique(patients[rows & ~members]))
+    lacking = others - len(np.unique(patients[rows & ~members & ~gaps]))
+    return -len(np.unique(patients[rows & members])) * math.log((lacking + 1) / (others + 2))
 
 
 def _coarsen(numbers: Floats) -> float:

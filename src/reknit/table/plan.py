@@ -18,7 +18,7 @@ from reknit.table.events import count_patients, spare_blanks
 from reknit.table.expressions import negated
 from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.notes import notes_of
-from reknit.table.patients import first_rows, singles_out
+from reknit.table.patients import singles_out
 from reknit.table.profile import Profile, Profiles
 from reknit.table.relations import find_relations
 from reknit.table.rules import Rules
@@ -98,8 +98,6 @@ class Plan:
             and self._general[position].modelled
             and not (entry.applies_if or entry.equals or entry.fill_anyway)
         ]
-        # A patient's further rows repeat their gaps, and are no new evidence.
-        independent = np.isin(np.arange(len(codes)), first_rows(patients))
         living = living_conditions(self._general, codes, undeclared, self.rules.needs)
         needs = replace(self, applies_if=self.applies_if | living).rules.needs
         # A centre that never measured a column is no group to which it does not apply.
@@ -110,7 +108,7 @@ class Plan:
             for column, own in zip(self._general, codes.T, strict=True)
         ]
         found, flags = infer_conditions(
-            gates, codes, undeclared, needs, independent, self.structure.time
+            gates, codes, undeclared, needs, patients, self.structure.time
         )
         found |= {n: f"({c}) and {found[n]}" if n in found else c for n, c in living.items()}
         # Such a flag never varies beside a recorded outcome, so no model can learn its effect.
