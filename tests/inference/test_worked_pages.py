@@ -40,3 +40,11 @@ def test_the_prediction_model(run_page):
     assert names["areas"].min() > 0.6
     assert "naca_score" not in names["model"][0].columns_.index
     assert min(names["risks"]) < names["risk"] < max(names["risks"])
+
+
+def test_the_trial_with_dropout(run_page):
+    names = run_page("trials.md")
+    estimates = [effect.estimate for effect in names["effects"].values()]
+    assert estimates == sorted(estimates) and estimates[-1] < 0
+    assert names["effects"]["mar"].low < -1.5 * (1 + 0.8 + 0.64) < names["effects"]["mar"].high
+    assert names["tipping"].above > 0

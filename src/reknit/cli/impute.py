@@ -112,6 +112,7 @@ def command(
         declared = declared.changed(past_only=past_only or declared.past_only)
         declared = declared.changed(analysis=[*declared.analysis, *(analysis or [])])
         declared = _filling_anyway(declared, fill_anyway or [], columns)
+        n_given = stream.n_rows
         if add_visits:
             stream = stream.with_missed_visits(declared)
         elif imputations and declared.trial.arm and not stream.is_sampled:
@@ -144,6 +145,8 @@ def command(
             _save_carried(done, draft[carried])
         if report:
             _save_report(source, done, request, stream.n_rows, draft[report], patient_data)
+    if n_added := stream.n_rows - n_given:
+        say(f"Added rows for {counted(n_added, 'missed visit')}, at the end.")
     _say_summary(source, done, request, stream.n_rows, outputs)
 
 
@@ -207,6 +210,7 @@ def _save_report(
         done.imputer,
         path,
         m=request.m,
+        assumption=request.assumption,
         delta=request.delta,
         patient_data=patient_data,
         source=source,

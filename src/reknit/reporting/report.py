@@ -23,6 +23,7 @@ from reknit.table.notes import notes_of
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
 from reknit.table.view import View
+from reknit.trials.assumptions import MAR
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,6 +89,7 @@ def report(
     path: str | os.PathLike[str] | None = None,
     *,
     m: int | None = None,
+    assumption: str = MAR,
     delta: "Deltas | None" = None,
     patient_data: bool = False,
     schema: SchemaLike = None,
@@ -104,7 +106,7 @@ def report(
         A fitted `Imputer`. It may also come first, and the table second.
     path
         A .html or .json file to save the report to.
-    m, delta
+    m, assumption, delta
         As given to `Imputer.sample`, where multiple imputations were drawn.
     patient_data
         Add the table with filled cells marked, and patients' own plots. Without it,
@@ -127,8 +129,8 @@ def report(
     else:
         if imputer is not None or not isinstance(table, Sized):
             table, imputer = _in_order(table, imputer)
-        view = _checked_view(table, imputer, m, delta, schema)
-        summary = summarise_table(view, imputer, m, delta, bool(patient_data), totals)
+        view = _checked_view(table, imputer, m, assumption, delta, schema)
+        summary = summarise_table(view, imputer, m, assumption, delta, bool(patient_data), totals)
         name = notes_of(view.frame).name
     today = date.today()
     origin = {"source": Path(source or name).name or None, "date": f"{today.day} {today:%B %Y}"}
@@ -151,12 +153,19 @@ def _in_order(first: Any, second: Any) -> tuple[Table, "Imputer"]:
 
 
 def _checked_view(
-    table: Table, imputer: "Imputer | None", m: int | None, delta: Any, schema: SchemaLike
+    table: Table,
+    imputer: "Imputer | None",
+    m: int | None,
+    assumption: str,
+    delta: Any,
+    schema: SchemaLike,
 ) -> View:
     if (frame := as_frame(table)).empty:
         raise ReknitError("The table has no rows or no columns. Give it data.")
     if delta and m is None:
         raise ReknitError("`delta` shifts multiple imputations. Give their number as `m`.")
+    if assumption != MAR and m is None:
+        raise ReknitError("`assumption` is about multiple imputations. Give their number as `m`.")
     if imputer is None:
         if m is not None:
             raise ReknitError("`m` counts an imputer's draws. Give the imputer, or leave `m` out.")

@@ -1,11 +1,12 @@
 """A methods paragraph, from the facts of the run and nothing else."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from reknit.reporting.summary.parts import Run, TableSummary
 from reknit.reporting.summary.sample import LEVEL
+from reknit.trials.assumptions import MAR
 from reknit.words import counted, joined, percent, were
 
 if TYPE_CHECKING:
@@ -112,14 +113,16 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
         yield f"We drew m = {counted(run['m'], 'imputation')} of {values}, {how}."
     else:
         yield f"We replaced {values} with single best estimates, {how}."
-    if run["m"] and run["analysis"]:
+    if run["m"] and run["analysis"] and run["assumption"] == MAR:
         yield (
             f"The draws were compatible with the analysis model ({'; '.join(run['analysis'])}), "
             "as in Bartlett and others (2015)."
         )
-    yield "We assumed that values were missing at random, which cannot be tested from the data."
+    if run["assumption"] == MAR:
+        yield "We assumed that values were missing at random, which cannot be tested from the data."
+    yield from run["trial"]
     if run["delta"]:
-        shifts = [f"{name} by {delta}" for name, delta in run["delta"].items()]
+        shifts = [f"{name} by {_shift(delta)}" for name, delta in run["delta"].items()]
         yield f"As a sensitivity analysis, draws were shifted: {joined(shifts, len(shifts))}."
     if run["rounding"]:
         yield "Imputed values were rounded to the precision of each variable."
@@ -139,6 +142,13 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
         yield f"Records were grouped into patients by {run['group']}{ordered}."
     if run["cluster"]:
         yield f"Patients were clustered by {run['cluster']}."
+
+
+def _shift(delta: object) -> str:
+    """A number, or one for each label or arm."""
+    if not isinstance(delta, Mapping):
+        return str(delta)
+    return " and ".join(f"{_shift(size)} for {key}" for key, size in delta.items())
 
 
 def _checks(summary: TableSummary, drawn: bool) -> Iterator[str]:

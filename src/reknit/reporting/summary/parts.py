@@ -47,6 +47,8 @@ class Run(TypedDict):
     description: str  # of what made the values that were given out
     analysis: list[str]  # the formulas that the draws suit
     m: int | None
+    assumption: str
+    trial: list[str]  # sentences on its arms and its dropouts
     delta: Part
     seed: int
     rounding: bool

@@ -83,7 +83,9 @@ class Sample:
         return (self.fates != Fate.OBSERVED) & ~self.inapplicable
 
 
-def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") -> Sample:
+def take_sample(
+    whole: View, imputer: "Imputer | None", assumption: str, delta: "Deltas | None"
+) -> Sample:
     most = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // whole.frame.shape[1]))
     rows = _sampled_rows(whole, most)
     view = whole if len(rows) == len(whole.frame) else View(whole.plan, whole.frame.iloc[rows])
@@ -91,11 +93,11 @@ def take_sample(whole: View, imputer: "Imputer | None", delta: "Deltas | None") 
         return Sample(view, rows, foreseen_fates(view))
     done, fills = imputer.with_uncertainty(view, LEVEL)
     can_draw = imputer.method_.gives_draws and (done.fates == Fate.FILLED).any()
-    draws = _draws(view, imputer, delta) if can_draw else []
+    draws = _draws(view, imputer, assumption, delta) if can_draw else []
     return Sample(view, rows, done.fates, fills, draws, imputer.assessments())
 
 
-def _draws(view: View, imputer: "Imputer", delta: "Deltas | None") -> list[Floats]:
+def _draws(view: View, imputer: "Imputer", assumption: str, delta: "Deltas | None") -> list[Floats]:
     """Several draws of a small table, or one of some rows of a wide one, with NaN in the rest."""
     n_rows, n_columns = view.method_codes.shape
     affordable = max(FEWEST_DRAWN_ROWS, DRAWING_EFFORT // max(n_columns, 1) ** 2)
@@ -103,7 +105,7 @@ def _draws(view: View, imputer: "Imputer", delta: "Deltas | None") -> list[Float
     m = min(MOST_DRAWS, max(1, min(affordable, MOST_ROWS) // (MOST_DRAWS * n_rows)))
     draws = [np.full_like(view.codes, np.nan) for _ in range(m)]
     for codes, table in zip(
-        draws, imputer.sample(view.frame.iloc[rows], m, delta=delta), strict=True
+        draws, imputer.sample(view.frame.iloc[rows], m, assumption, delta=delta), strict=True
     ):
         codes[rows] = view.plan.encode(table)
     return draws

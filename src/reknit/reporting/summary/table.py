@@ -33,11 +33,12 @@ def summarise_table(
     view: View,
     imputer: "Imputer | None",
     m: int | None,
+    assumption: str,
     delta: "Deltas | None",
     patient_data: bool,
     totals: Totals | None,
 ) -> dict[str, Any]:
-    sample = take_sample(view, imputer, delta)
+    sample = take_sample(view, imputer, assumption, delta)
     fates = sample.fates if totals else all_fates(view, sample, imputer)
     totals = totals or Totals(len(fates), count_gaps(view.plan, fates))
     if unknown := {name for name, _, _ in totals.gaps} - set(view.plan.names):
@@ -61,7 +62,7 @@ def summarise_table(
             "complete_share_is_estimated": len(fates) < totals.n_rows,
             "rows_plotted": len(sample.rows),
         },
-        "run": _run(sample, view, imputer, m, delta) if imputer else None,
+        "run": _run(sample, view, imputer, m, assumption, delta) if imputer else None,
         "columns": columns,
         "gaps": describe_gaps(sample, complete_share),
         "training": imputer.history_.state() if imputer and imputer.history_ else None,
@@ -110,7 +111,12 @@ def _columns(sample: Sample, totals: Totals, n_far: Ints) -> list[ColumnSummary]
 
 
 def _run(
-    sample: Sample, view: View, imputer: "Imputer", m: int | None, delta: "Deltas | None"
+    sample: Sample,
+    view: View,
+    imputer: "Imputer",
+    m: int | None,
+    assumption: str,
+    delta: "Deltas | None",
 ) -> Run:
     declared, inferred = _rules(sample)
     broken = view.plan.rules.broken_by(view.codes)
@@ -122,6 +128,8 @@ def _run(
         "description": method_words(imputer, drawn=bool(m)),
         "analysis": list(as_schema(imputer.schema).analysis) * obeys_formulas,
         "m": m,
+        "assumption": assumption,
+        "trial": imputer.trial_.describe(view.plan, assumption) if imputer.trial_ else [],
         "delta": dict(delta or {}),
         "seed": imputer.seed_,
         "rounding": bool(imputer.rounding),
