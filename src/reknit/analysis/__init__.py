@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from reknit.analysis.describing import describe as describe
     from reknit.analysis.describing import table_one as table_one
     from reknit.analysis.regression import pool_regression as pool_regression
-    from reknit.analysis.results import Analysis as Analysis
+    from reknit.analysis.results import AnalysisResult as AnalysisResult
     from reknit.analysis.results import PooledRegression as PooledRegression
     from reknit.analysis.survival import SurvivalCurves as SurvivalCurves
     from reknit.analysis.survival import pool_survival as pool_survival
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a report or a prevalence does not wait for statsmodels.
 _HOMES = {
-    "Analysis": "results",
+    "AnalysisResult": "results",
     "PooledRegression": "results",
     "SurvivalCurves": "survival",
     "TippingPoint": "tipping",

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reknit.analysis.matrices import coefficient_names
 from reknit.analysis.regression import Regression
-from reknit.analysis.results import Analysis, contrast_weights
+from reknit.analysis.results import AnalysisResult, contrast_weights
 from reknit.analysis.stacks import Stack, read_stack
 from reknit.errors import ReknitError
 from reknit.settings import check_level
@@ -40,7 +40,7 @@ def analyse(
     random_state: int | None = 0,
     contrasts: Sequence[str] = (),
     assumption: str = MAR,
-) -> Analysis:
+) -> AnalysisResult:
     """Impute a table compatibly with a formula, fit that to each imputation, and pool the fits.
 
     Parameters
@@ -101,7 +101,7 @@ def analyse(
     except ReknitError as error:
         complete_cases, n_complete = None, 0
         notes.append(f"The complete cases have no result of their own, since {error}")
-    return Analysis(
+    return AnalysisResult(
         **vars(replace(pooled, notes=tuple(notes))),
         formula=formula,
         contrasts=pooled.contrast(*contrasts) if contrasts else None,

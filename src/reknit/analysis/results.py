@@ -140,7 +140,7 @@ class PooledRegression:
 
 
 @dataclass(frozen=True)
-class Analysis(PooledRegression):
+class AnalysisResult(PooledRegression):
     """The result of `analyse`: a pooled regression, beside the complete cases' own.
 
     Attributes

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reknit import __version__
-from reknit.analysis.results import Analysis
+from reknit.analysis.results import AnalysisResult
 from reknit.reporting.plots.plot import (
     MEASURED,
     MUTED,
@@ -38,7 +38,7 @@ _MODELS = {
 }
 
 
-def summarise_analysis(found: Analysis) -> dict[str, Any]:
+def summarise_analysis(found: AnalysisResult) -> dict[str, Any]:
     hide, n_rows, contrasts = _hiding_rare_labels(found), found.rows[1], found.contrasts
     complete = f" The {found.n_complete:,} complete cases stand beside it." * bool(found.n_complete)
     return {
@@ -64,7 +64,10 @@ def summarise_analysis(found: Analysis) -> dict[str, Any]:
 
 
 def _estimates(
-    found: Analysis, table: pd.DataFrame, complete: pd.DataFrame | None, hide: Callable[[str], str]
+    found: AnalysisResult,
+    table: pd.DataFrame,
+    complete: pd.DataFrame | None,
+    hide: Callable[[str], str],
 ) -> list[dict[str, Any]]:
     # An intercept, a threshold or a spline's part is no effect to compare with the others.
     effects = [n for term, own in found.terms.items() for n in own if "spline(" not in term]
@@ -76,7 +79,7 @@ def _estimates(
     ]
 
 
-def _hiding_rare_labels(found: Analysis) -> Callable[[str], str]:
+def _hiding_rare_labels(found: AnalysisResult) -> Callable[[str], str]:
     """A label that few patients have is numbered instead, wherever it names a coefficient."""
     table, numbers, aliases = found.tables[0], count(1), {}
     patients = pd.Series(found.imputer.plan_.patients(table), table.index)
@@ -89,7 +92,7 @@ def _hiding_rare_labels(found: Analysis) -> Callable[[str], str]:
     return lambda text: named.sub(lambda label: aliases[label[0]], text)
 
 
-def _imputation(found: Analysis) -> Iterator[str]:
+def _imputation(found: AnalysisResult) -> Iterator[str]:
     imputer, n_rows = found.imputer, len(found.tables[0])
     gaps = [f"{name} ({n:,}, {percent(n / n_rows)})" for name, n in found.missing.items() if n]
     if not gaps:
@@ -122,7 +125,7 @@ def _imputation(found: Analysis) -> Iterator[str]:
         )
 
 
-def _model(found: Analysis) -> Iterator[str]:
+def _model(found: AnalysisResult) -> Iterator[str]:
     model = _MODELS.get(found.family, f"{found.family} regression")
     if found.variances:
         model = "a linear mixed model, by restricted maximum likelihood"

@@ -9,7 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reknit.analysis.results import Analysis
+from reknit.analysis.results import AnalysisResult
 from reknit.atomic import staged
 from reknit.errors import ReknitError
 from reknit.evaluation.comparison import Comparison
@@ -124,7 +124,7 @@ def report(
         check_path(path)
     if isinstance(table, Comparison):
         summary, name = summarise_comparison(table), table.source
-    elif isinstance(table, Analysis):
+    elif isinstance(table, AnalysisResult):
         summary, name = summarise_analysis(table), notes_of(table.tables[0]).name
     else:
         if imputer is not None or not isinstance(table, Sized):
