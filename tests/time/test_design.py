@@ -88,3 +88,10 @@ def test_the_command_says_what_it_found_and_takes_options(run, tmp_path):
     status, said = run("inspect", source, "--cluster", "sx")
     assert status
     assert "'sex'" in said
+
+
+def test_a_written_schema_declares_the_design(run, tmp_path):
+    LONG.to_csv(source := tmp_path / "long.csv", index=False)
+    run("inspect", source, "--write-schema", tmp_path / "schema.toml")
+    schema = Schema.load(tmp_path / "schema.toml")
+    assert (schema.group, schema.time, schema.cluster) == ("patient_id", "visit", None)

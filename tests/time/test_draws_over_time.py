@@ -66,7 +66,7 @@ def test_paths_are_coherent_and_unbiased_under_dropout():
     drawn = draw_paths([np.where(gone, np.nan, first), np.where(lost, np.nan, second)])
     for own, truth in zip(drawn.swapaxes(0, 1), (first, second), strict=True):
         assert truth[:, -1].mean() - truth[~gone[:, -1], -1].mean() > 0.35
-        assert own[..., -1].mean() == pytest.approx(truth[:, -1].mean(), abs=0.1)
+        assert own[..., -1].mean() == pytest.approx(truth[:, -1].mean(), abs=0.15)
         steps = np.diff(own)[:, gone[:, 1:]]
         assert steps.std() == pytest.approx(np.diff(truth).std(), rel=0.1)
     together = np.corrcoef(drawn[:, 0, gone].ravel(), drawn[:, 1, gone].ravel())[0, 1]

@@ -11,14 +11,14 @@ from reknit.errors import ReknitError
 from reknit.files.redcap import read_dictionary
 from reknit.table.frames import Table, as_frame
 from reknit.table.plan import Plan
-from reknit.table.schema import KINDS, Schema
+from reknit.table.schema import DESIGN_KEYS, KINDS, Schema
 from reknit.table.spelling import as_level, number_text
 
 _PREFACE = """\
 # A schema for reknit. Edit it, and pass it with --schema. Whatever you delete is inferred again.
 # A column's keys: kind, levels, min, max, decimals, missing, missing_if, not_applicable,
 # applies_if, equals, role (fill, predictor or ignore) and fill_anyway. Above them may stand:
-# group = "patient_id"
+# group = "patient_id"  # likewise time and cluster; false for none
 # constraints = ["dbp < sbp"]
 
 """
@@ -39,7 +39,8 @@ def read_schema(path: str | os.PathLike[str], table: Table) -> tuple[Schema, lis
 
 def schema_text(schema: Schema, plan: Plan, described: pd.DataFrame) -> str:
     """TOML that declares what was decided. Guesses that would change a result are comments."""
-    declared = schema.to_dict()
+    design = {key: getattr(plan.structure, key) for key in DESIGN_KEYS}
+    declared = {key: name for key, name in design.items() if name} | schema.to_dict()
     entries = declared.pop("columns", {})
     columns = tomlkit.table(is_super_table=True)
     for column, suspects in zip(plan.columns, described["suspects"], strict=True):
