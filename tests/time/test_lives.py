@@ -70,6 +70,13 @@ def test_a_baseline_value_is_filled_for_those_who_died_early():
     assert fill(table).notna().all(axis=None)
 
 
+def test_one_column_can_be_filled_after_death_anyway():
+    table = LONG.assign(cost=LONG.fev**2, status=np.where(DEAD, "dead", "alive"))
+    filled = Imputer("mean", fill_anyway="cost").fit_transform(table)
+    assert filled.cost.notna().all()
+    assert (filled.fev.isna() == DEAD).all()
+
+
 def test_no_row_is_added_after_death():
     table = LONG.assign(days_to_death=DAYS[PATIENT])
     assert len(reknit.add_visits(table.dropna(subset="fev"))) == (~DEAD).sum()

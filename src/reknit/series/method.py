@@ -80,7 +80,8 @@ class OverTime(Method):
         own = np.array(
             [column.role != "context" and column.name != time for column in task.columns]
         )
-        self.fixed, self.varying = np.flatnonzero(fixed), np.flatnonzero(own & ~fixed)
+        self.fixed: list[int] = np.flatnonzero(fixed).tolist()
+        self.varying: list[int] = np.flatnonzero(own & ~fixed).tolist()
 
     @property
     def _timeline(self) -> Timeline:

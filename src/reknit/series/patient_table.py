@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -27,13 +28,13 @@ class PatientTable:
 
     @classmethod
     def choose(
-        cls, codes: Floats, fixed: Ints, varying: Ints, timeline: Timeline
+        cls, codes: Floats, fixed: list[int], varying: list[int], timeline: Timeline
     ) -> "PatientTable":
         """A few scheduled visits lie side by side, where there are patients enough for that."""
         n_visits, pairs = timeline.visits.max() + 1, []
         for visit in range(n_visits if n_visits <= MOST_VISITS and not timeline.past_only else 0):
             counts = (~np.isnan(codes[np.ix_(timeline.visits == visit, varying)])).sum(0)
-            pairs += [(place, visit) for place in varying[counts >= FEWEST_AT_VISIT]]
+            pairs += [(place, visit) for place in compress(varying, counts >= FEWEST_AT_VISIT)]
         # A second name for the visit, such as its week, would only tell who has a row.
         by_visit = pd.DataFrame(codes[:, varying], columns=varying).groupby(timeline.visits)
         pairs = [pair for pair in pairs if by_visit[pair[0]].nunique().max() > 1]

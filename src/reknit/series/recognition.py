@@ -222,7 +222,7 @@ def _ranks(table: Profiles, *besides: str) -> Iterator[Floats]:
         cells = profile.numbers if numeric else np.arange(len(profile.cells), dtype=float)
         values = pd.Series(profile.spread(np.where(profile.is_gap, np.nan, cells), np.nan)).rank()
         if values.std() > 0 and (numeric or len(profile.cells) <= 20):
-            yield ((values - values.mean()) / values.std()).to_numpy(float)
+            yield np.asarray((values - values.mean()) / values.std(), dtype=float)
 
 
 def _behaves_as_patient(

@@ -70,7 +70,7 @@ class Scale:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Scale":
-        return cls(**state | {"classes": tuple(state["classes"])})
+        return replace(cls(**state), classes=tuple(state["classes"]))
 
 
 def encode(scales: Sequence[Scale], codes: Floats) -> Floats:

@@ -53,6 +53,7 @@ class PatientsOverTime(GroupedRows):
     clock: Clock
     schedule: tuple[float, ...] = ()  # the times of the visits that patients share
     ends: tuple[_End, ...] = ()
+    anyway: tuple[str, ...] = ()  # the columns that are filled even after a death
 
     impossibilities = (Impossibility("the patient had died", "To fill it, set `fill_anyway`."),)
     engine = "reknit.series.method:OverTime"
@@ -94,7 +95,11 @@ class PatientsOverTime(GroupedRows):
         )
         clock = Clock(state["time"], **state["clock"])
         return cls(
-            **cls._restored(state), clock=clock, schedule=tuple(state["schedule"]), ends=ends
+            **cls._restored(state),
+            clock=clock,
+            schedule=tuple(state["schedule"]),
+            ends=ends,
+            anyway=tuple(state["anyway"]),
         )
 
     def state(self) -> dict[str, Any]:
@@ -107,6 +112,7 @@ class PatientsOverTime(GroupedRows):
             "clock": self.clock.state(),
             "schedule": self.schedule,
             "ends": ends,
+            "anyway": self.anyway,
         }
 
     def describe(self) -> list[str]:
@@ -133,8 +139,6 @@ class PatientsOverTime(GroupedRows):
             for position, column in enumerate(columns)
             if column.modelled and column.role == "fill" and not column.per_patient
         ]
-        if all(entries[columns[position].name].fill_anyway for position in measured):
-            return settled, columns
         deaths = find_deaths(columns)
         records = {position for death in deaths for position in (death.flag, death.when)}
         recorded = ~np.isnan(codes[:, [p for p in measured if p not in records]])
@@ -151,7 +155,8 @@ class PatientsOverTime(GroupedRows):
             or columns[death.when].per_patient
             for end in settled._ends(death, columns, codes, patients, times, seen)
         ]
-        return replace(settled, ends=tuple(ends)), columns
+        anyway = tuple(name for name, entry in entries.items() if entry.fill_anyway)
+        return replace(settled, ends=tuple(ends), anyway=anyway), columns
 
     def _ends(
         self,
@@ -176,7 +181,9 @@ class PatientsOverTime(GroupedRows):
             )
         if death.when is not None and self.schedule and not (ends and after.any()):
             # By patient, since a visit that was missed may have no row.
-            moments = pd.Series(death.moments(codes)).groupby(patients).min().to_numpy()
+            moments = (
+                pd.Series(death.moments(codes)).groupby(patients).min().to_numpy().astype(float)
+            )
             came = np.zeros((len(self.schedule) + 1, len(moments)), dtype=bool)
             came[visits[seen], patients[seen]] = True
             needed = survivals_needed(moments, came[:-1])
@@ -202,7 +209,9 @@ class PatientsOverTime(GroupedRows):
     def place(self, table: Profiles, columns: Sequence[Column], codes: Floats) -> Placement:
         placement, timeline = super().place(table, columns, codes), self.timeline(table, columns)
         if self.ends:
-            varying = np.array([c.modelled and not c.per_patient for c in columns])
+            varying = np.array(
+                [c.modelled and not (c.per_patient or c.name in self.anyway) for c in columns]
+            )
             dead = self._dead(codes, timeline.patients, self.clock.read(table))
             placement.impossible[:] = dead[:, None] & varying & np.isnan(codes)
         shared = {} if self.past_only else placement.shared

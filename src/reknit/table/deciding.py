@@ -45,9 +45,9 @@ def decide_columns(
     once = codes[firsts]
     if (clusters := structure.clusters(table)) is not None:  # a centre's own number recurs anyway
         later = ~np.isin(np.arange(len(once)), first_rows(clusters[firsts]))
-        once[
-            np.ix_(later, [p for p in undeclared if is_per_patient(once[:, p], clusters[firsts])])
-        ] = np.nan
+        for position in undeclared:
+            if is_per_patient(once[:, position], clusters[firsts]):
+                once[later, position] = np.nan
     for position, reason in list(unordered_codes(columns, once, undeclared, averages)):
         name = columns[position].name
         columns[position] = as_labels(table[name], entries[name], reason)

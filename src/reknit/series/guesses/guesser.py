@@ -75,7 +75,7 @@ class Guesser:
         timeline: Timeline,
         level: float,
         results: Floats,
-        places: Ints,
+        places: list[int],
     ) -> None:
         """Write the four parts of a `Summary` into the columns `places` of `results`."""
         series = self.layout.series(varying, fixed, timeline, max(len(varying), 1))
