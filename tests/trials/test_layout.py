@@ -56,6 +56,7 @@ def test_what_follows_randomisation_is_not_adjusted_for():
     table = table_with(["y_w2", "y_w4"], age=0)
     table["dose"] = (table.arm == "drug") * 10 + np.arange(120) % 3
     table["weeks_followed"] = 2.5 * table[["y_w2", "y_w4"]].count(axis=1) + np.arange(120) % 5
+    table["pulse_w2"], table["pulse_w4"] = table.age + 1, table.age**2
     assert layout_of(table)[1] == ["age"]
     assert layout_of(table, baseline=[])[1] == []
 
@@ -68,6 +69,14 @@ def test_unclear_visits_must_be_declared():
         imputer.sample(table, 1, "copy-reference")
     visits = ["early", "middle", "late"]
     assert layout_of(table, outcome=visits) == (visits, ["age"])
+    with pytest.raises(reknit.ReknitError, match="may be visits"):
+        reknit.analyse(table, "late ~ arm", {"trial": TRIAL}, assumption="copy-increments")
+
+
+def test_a_complete_table_and_a_reference_from_numpy():
+    table = table_with(["y1", "y2"], age=0).dropna()
+    table["arm"] = (table.arm == "drug").astype(int)
+    assert layout_of(table, reference=table.arm.min()) == (["y1", "y2"], ["age"])
 
 
 @pytest.mark.parametrize(

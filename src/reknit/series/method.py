@@ -14,7 +14,7 @@ from reknit.imputers.methods.auto import Auto
 from reknit.imputers.methods.base import Draw, HeldOut, Method, Summary, Task
 from reknit.series.guesses.guesser import Guesser
 from reknit.series.guesses.training import fit_guesser
-from reknit.series.paths.chains import Paths, Rows
+from reknit.series.paths.chains import MOST_CURVED, Paths, Rows
 from reknit.series.patient_table import FIXED, MEAN, PatientTable
 from reknit.series.scales import Scale, encode
 from reknit.table.noise import cell_uniforms
@@ -122,11 +122,13 @@ class OverTime(Method):
         assert self.guesser
         fixed, scales = codes[:, self.fixed], self.guesser.layout.fixed_scales
         fixed = np.where(np.isnan(fixed), self._fixed(codes, 0.9)[0], fixed)
-        # Two-valued ones first, since the first few get curves of their own, as a trial's arm must.
+        # The first few get curves of their own, as a trial's arm must, which is never filled.
+        declared = [column.role == "predictor" for column in self.task.columns]
         parts = [
             encode([scale], own[:, None])[:, bool(scale.classes) :]
             for place, scale, own in sorted(
-                zip(self.fixed, scales, fixed.T, strict=True), key=lambda p: len(p[1].classes) or 99
+                zip(self.fixed, scales, fixed.T, strict=True),
+                key=lambda p: (len(p[1].classes) or 99) - MOST_CURVED * declared[p[0]],
             )
             if self.task.columns[place].role != "context"
         ]

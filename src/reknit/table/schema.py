@@ -6,8 +6,11 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from inspect import signature
+from numbers import Real
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from reknit.errors import ReknitError, nearest
 from reknit.table import structures
@@ -119,11 +122,13 @@ class TrialSchema:
     """A randomised trial. docs/trials.md describes each key."""
 
     arm: str | None = schema_key("a column's name", str)
-    reference: str | float | None = schema_key("one of the arm's labels", str, int, float, bool)
+    reference: str | float | None = schema_key("one of the arm's labels", str, Real, bool, np.bool_)
     outcome: str | Sequence[str] | None = schema_key("a column's name, or a list", str, list, tuple)
     baseline: Sequence[str] | None = schema_key("a list of columns' names", list, tuple)
 
     def __post_init__(self) -> None:
+        if isinstance(self.reference, np.generic):
+            vars(self)["reference"] = self.reference.item()
         if _set_entries(self) and not self.arm:
             raise ReknitError("The schema's trial needs `arm`, the column of the randomised arms.")
         named = all(isinstance(name, str) for name in self.names)

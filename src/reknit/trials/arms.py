@@ -81,7 +81,8 @@ def _code(column: Column, label: object) -> float | None:
 
 def _nearest_arm(column: Column, label: object) -> str:
     hidden = {*column.rare, *column.withheld}
-    return nearest(label, [own for code, own in enumerate(column.levels) if code not in hidden])
+    common = [own for code, own in enumerate(column.levels) if code not in hidden]
+    return nearest(label, common) if common else f"Check that {column.name!r} holds the arms."
 
 
 def _merged(name: str, first: Any, second: Any) -> Any:

@@ -158,7 +158,10 @@ def _measures(view: View, schema: Schema, analysed: set[int]) -> list[Measure]:
         )
     known = sources if declared else with_inputs(plan, analysed)
     known = {position for position in known if view.open[:, position].any()} | {*declared}
-    return [m for m in found.wide_measures(view, known) if not declared or known & {*m.positions}]
+    measures = found.wide_measures(view, known)
+    for measure in () if declared else measures:
+        found.check_lone_visit(view, measure)
+    return [measure for measure in measures if not declared or known & {*measure.positions}]
 
 
 def _with_baseline(measure: Measure, baseline: set[int]) -> Measure:
@@ -185,7 +188,7 @@ def _baseline(view: View, arms: Arms, analysed: set[int] | None, later: set[int]
         return [position for position in fixed if position in analysed]
     return [
         position
-        for position in fixed
+        for position in sorted({*fixed} - found.later_by_name(view))
         if not names_attendance(plan.names[position], (), "") and _is_balanced(view, arms, position)
     ]
 

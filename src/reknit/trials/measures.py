@@ -16,6 +16,7 @@ from reknit.table.view import View
 from reknit.trials.occasions import Occasion, families
 
 DECLARE = 'Give its columns in order of time, as in `outcome = ["week_2", "week_4"]` under [trial].'
+NESTED = 0.8  # the share of an earlier visit's gaps that dropout carries on to a later one
 
 
 class Cells(NamedTuple):
@@ -104,7 +105,8 @@ def wide_measures(view: View, outcomes: set[int]) -> list[Measure]:
         # Chance alone would seldom leave the last column empty in most rows with an earlier gap.
         drops_out = late.sum() >= max(FEWEST_PATIENTS, gaps[:, own[:-1]].sum() / 2)
         is_worded = any(occasion.is_worded for occasion in family.values())
-        is_evident = gappy & {*own} and (is_worded or drops_out or gappy <= {*own})
+        has_gaps = bool(gappy & {*own}) or (not gappy and len(own) > 1)  # or later tables may
+        is_evident = has_gaps and (is_worded or drops_out or gappy <= {*own})
         if (is_evident or outcomes & {*own}) and measure.n_baseline < len(own):
             measures.append(measure)
     if not (measures or outcomes) and len(gappy) > 1:
@@ -115,6 +117,36 @@ def wide_measures(view: View, outcomes: set[int]) -> list[Measure]:
     taken = {position for measure in measures for position in measure.positions}
     alone = outcomes - taken if measures or outcomes else gappy
     return measures + [Measure((position,), (1.0,)) for position in sorted(alone & {*ordered})]
+
+
+def check_lone_visit(view: View, measure: Measure) -> None:
+    """Refuse a measure of one column where another looks like an earlier visit of it."""
+    plan, (last, *others) = view.plan, measure.positions
+    if others or last in plan.rules.equals:
+        return
+    gaps = np.isnan(view.codes)
+    earlier = [
+        column.name
+        for column, own in zip(plan.columns, gaps.T, strict=True)
+        if is_ordered(column) and FEWEST_PATIENTS <= own.sum() < gaps[:, last].sum()
+        if gaps[own, last].mean() >= NESTED
+    ]
+    if earlier:
+        raise ReknitError(
+            f"Patients who lack {listing(earlier)} also lack {plan.names[last]!r}, so these may "
+            f"be visits of the trial's outcome. {DECLARE}"
+        )
+
+
+def later_by_name(view: View) -> set[int]:
+    """The columns of a wide table whose headings name a visit after baseline."""
+    named = [] if view.placement.timeline else families(view.plan.names)
+    return {
+        view.plan.positions[name]
+        for family in named
+        for name, occasion in family.items()
+        if occasion.is_worded and occasion.time > 0 and len(family) > 1
+    }
 
 
 def _of_family(view: View, family: dict[str, Occasion]) -> Measure:
