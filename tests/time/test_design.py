@@ -95,3 +95,10 @@ def test_a_written_schema_declares_the_design(run, tmp_path):
     run("inspect", source, "--write-schema", tmp_path / "schema.toml")
     schema = Schema.load(tmp_path / "schema.toml")
     assert (schema.group, schema.time, schema.cluster) == ("patient_id", "visit", None)
+
+
+def test_a_few_numbered_centres_are_labels_and_a_hospital_number_can_be_a_patients():
+    few = pd.DataFrame({"centre": PATIENT % 5, "sbp": MEASURED["sbp"]})
+    assert Imputer("mean").fit(few).columns_.kind["centre"] == "nominal"
+    renamed = LONG.rename(columns={"patient_id": "hospital_number"})
+    assert design(renamed) == ("hospital_number", "visit", None)

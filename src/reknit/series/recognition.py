@@ -12,7 +12,7 @@ from reknit.arrays import Floats, Ints
 from reknit.errors import ReknitError
 from reknit.series.clock import Clock
 from reknit.table import spelling
-from reknit.table.identifiers import names_a_key, names_a_person, words_of
+from reknit.table.identifiers import names_a_key, names_a_person, names_a_place, words_of
 from reknit.table.patients import is_per_patient, number_patients
 from reknit.table.profile import Profile, Profiles
 from reknit.table.schema import ColumnSchema, Schema
@@ -26,10 +26,6 @@ MOST_UNTIMED_ROWS = 12
 _FILLERS = {"id", "no", "nr", "num", "number", "code", "name", "key", "n", "study"}
 # These name a patient's key in some tables, and a measurement in others.
 _MAYBE_KEYS = {"stay", "icustay", "admission", "episode", "encounter", "case", "pt", "record"}
-_PLACES = {
-    *("centre", "center", "site", "hospital", "clinic", "ward", "practice", "facility", "school"),
-    *("cluster", "village", "household", "provider", "investigator", "institution", "inst"),
-}
 _TIMES = {
     *("time", "timepoint", "timestamp", "datetime", "date", "visit", "avisit", "visitnum", "wave"),
     *("period", "session", "occasion", "cycle", "round", "event", "followup", "fu", "t"),
@@ -107,11 +103,6 @@ def _repeats(profile: Profile, fewest: int) -> bool:
     return len(repeated) >= fewest and counts.sum() >= 0.9 * n_rows <= 9 * repeated.sum()
 
 
-def _names_a_place(name: str) -> bool:
-    words = {word.removesuffix("id") for word in words_of(name) - _FILLERS}
-    return bool(words) and words <= _PLACES
-
-
 def _keys(table: Profiles, schema: Schema) -> Iterator[tuple[str, int]]:
     """Columns that may name patients, likeliest first, with how much their names say: 0 to 2."""
     hints = {}
@@ -122,8 +113,10 @@ def _keys(table: Profiles, schema: Schema) -> Iterator[tuple[str, int]]:
         timed = bool(words & _TIMES)
         hint = 1 if maybe or (keyed and timed) else 2 if keyed else int(kind == "identifier")
         possible = hint or (position < LOOKED_AT and not timed and kind in (None, "nominal"))
-        if possible and _is_free(name, schema) and not _names_a_place(name):
-            hints[name] = hint
+        # A hospital number is often the patient's own.
+        own_number = bool(words & {"no", "nr", "num", "number"})
+        if possible and _is_free(name, schema) and (own_number or not names_a_place(name)):
+            hints[name] = 1 if names_a_place(name) else hint
 
     def rank(name: str) -> tuple[int, bool, int]:
         # A person's key with fewer values spans more of their rows.
@@ -269,11 +262,13 @@ def _cluster(
     for name in table.frame.columns:
         above = group is not None and names_a_person(name)
         kind = schema.columns.get(name, ColumnSchema()).kind
-        if not (_names_a_place(name) or above) or name in (group, clock and clock.name):
+        if not (names_a_place(name) or above) or name in (group, clock and clock.name):
             continue
         if not _is_free(name, schema) or kind not in (None, "nominal", "identifier"):
             continue
-        if not _repeats(table[name], FEWEST_CLUSTERS):
+        # A few numbers under such a bare name may count years or people.
+        counted = table[name].is_numeric and words_of(name) <= {"school", "household", "practice"}
+        if not _repeats(table[name], 3 * FEWEST_CLUSTERS if counted else FEWEST_CLUSTERS):
             continue
         clusters = number_patients(table, [name])
         patients = number_patients(table, [group]) if group else np.arange(n_rows)

@@ -26,6 +26,11 @@ _PERSON_WORDS = {"patient", "subject", "participant", "person", "client", "pt", 
 _NAME_WORDS = {"name", "first", "last", "full", "given", "family", "middle", "maiden"}
 _KIN_WORDS = {"contact", "mother", "father", "guardian", "kin", "spouse"}
 _NOTE_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks", "narrative", "text"}
+_KEY_FILLERS = {"id", "no", "nr", "num", "number", "code", "name", "key", "study"}
+_PLACES = {
+    *("centre", "center", "site", "hospital", "clinic", "ward", "practice", "facility", "school"),
+    *("cluster", "village", "household", "provider", "investigator", "institution", "inst"),
+}
 _PLACE_WORDS = {"site", "hospital", "centre", "center", "clinic", "ward", "arm", "group", "visit"}
 _CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|\(?\+?\d{3}\)?[ -]\d{3}[ -]\d{4}|\d{3}-\d\d-\d{4}")
 
@@ -49,6 +54,12 @@ def names_a_person(name: str) -> bool:
     words = words_of(name)
     personal = words & (_PERSON_WORDS | _KEY_WORDS - {"id"}) or words == {"id"}
     return bool(personal) and names_a_key(name)
+
+
+def names_a_place(name: str) -> bool:
+    """Whether the whole name is that of something that patients share."""
+    words = {word.removesuffix("id") for word in words_of(name) - _KEY_FILLERS}
+    return bool(words) and words <= _PLACES
 
 
 def _keys_patients(name: str, n_distinct: int, n_cells: int) -> bool:

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from reknit.arrays import Floats, Ints
 from reknit.table.column import Column
-from reknit.table.identifiers import parts_of
+from reknit.table.identifiers import names_a_place, parts_of
 
 MOST_ROWS, MOST_OTHERS = 5_000, 100
 FEWEST_PER_LEVEL = 5
@@ -39,7 +39,8 @@ def unordered_codes(
             continue
         few = column.kind == "ordinal" and not (values % 1).any()
         beside = scores[rows][:, others != position]
-        if "code" in parts_of(column.name) and not (few and averages):
+        coded = "code" in parts_of(column.name) or (few and names_a_place(column.name))
+        if coded and not (few and averages):
             yield position, "its name marks codes"
         elif _looks_coded(values, counts) and not _rises_with_any(places, beside):
             yield position, "codes: a few scattered numbers of one length recur"
