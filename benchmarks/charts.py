@@ -1,24 +1,47 @@
-"""Measure the default engine on full-mouth periodontal charts in the wide layout.
+"""Measure the default engine on full-mouth periodontal charts in a wide table.
 
-    python benchmarks/charts.py CHARTS.csv
+    python benchmarks/charts.py errors CHARTS.csv
+    python benchmarks/charts.py mouths CHARTS.csv --splits 5
 
-First the error with 30% of the cells hidden, in the wide layout and in the long one. Then the
-prevalence of periodontitis by cross-validation: the held-out patients keep only the teeth of a
-partial-mouth protocol, and which teeth they have.
+`errors` gives the error of best guesses with 30% of the cells hidden, in a wide and a long table.
+`mouths` lets a third of the patients keep their chart, and a third each only the sites of a
+partial-mouth protocol and which teeth they have. It compares their drawn mouths with their own.
 """
 
 import argparse
+import time
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold
 
 import reknit
 from reknit import scoring
-from reknit.dental import cases
+from reknit.dental import cases, teeth
 from reknit.dental.chart import Chart
-from reknit.dental.protocols import PROTOCOLS, skipped_cells
+from reknit.dental.protocols import skipped_cells
 from reknit.dental.structure import chart_of
+from reknit.engine.encoding import fit_bins
+from reknit.engine.repeated_draws import RepeatedDraws
+from reknit.imputers.methods.base import Draw, Method, Task
+from reknit.table.plan import Plan
+
+PROTOCOLS = ("ramfjord", "half-mouth-buccal")
+
+
+class DrawsAlone(Method):
+    """The default engine's draws, without the wait for the network of its best guesses."""
+
+    name = "draws alone"
+
+    def fit(self, codes: np.ndarray, task: Task, patients: np.ndarray | None = None) -> None:
+        bins = fit_bins(task.columns, codes, task.repeats, patients)
+        self.task, self.draws = task, RepeatedDraws.fit(codes, task, bins, patients)
+
+    def guess(self, codes: np.ndarray) -> np.ndarray:
+        return codes
+
+    def draw(self, codes: np.ndarray, draw: Draw) -> np.ndarray:
+        return self.draws.draw(codes, draw)
 
 
 def as_long(wide: pd.DataFrame, chart: Chart) -> pd.DataFrame:
@@ -41,55 +64,84 @@ def error(truth: pd.DataFrame, gappy: pd.DataFrame, names: list[str], seed: int)
     return scoring.rmse(truth[names].to_numpy(float)[hidden], guesses.to_numpy(float)[hidden])
 
 
-def shares_as_read(table: pd.DataFrame, chart: Chart) -> pd.Series:
-    """Each category's share, where unexamined teeth count as healthy."""
-    numbers = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
-    found = cases.classify(chart, chart.arrange(table, numbers)).clip(0)
-    return pd.Series(np.bincount(found, minlength=4) / len(found), cases.CATEGORIES)
+def measure_errors(full: pd.DataFrame, plan: Plan, chart: Chart, seed: int) -> None:
+    full = full[[column.name for column in plan.columns if column.modelled]]
+    gappy = reknit.ampute(full, 0.3, random_state=seed)
+    measured = ["depth", "attachment"]
+    sites = [entry.column for entry in chart.entries if entry.measurement in measured]
+    print(f"RMSE, wide: {error(full, gappy, sites, seed):.3f} mm")
+    long = as_long(full, chart), as_long(gappy, chart)
+    print(f"RMSE, long: {error(*long, measured, seed):.3f} mm")
 
 
-def reconstruct(full: pd.DataFrame, partial: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Each patient's probabilities, from a model that saw only the other folds' full charts."""
-    folds = []
-    for training, held_out in KFold(5, shuffle=True, random_state=seed).split(full):
-        imputer = reknit.Imputer(random_state=seed).fit(full.iloc[training])
-        folds.append(reknit.prevalence(imputer, partial.iloc[held_out]).patients)
-    return pd.concat(folds)
+def describe_mouths(chart: Chart, mouths: dict[str, np.ndarray]) -> dict[str, float]:
+    """Figures that depend on many sites together."""
+    found = cases.classify(chart, mouths).clip(0)
+    figures = {f"% {name}": 100 * np.mean(found == n) for n, name in enumerate(cases.CATEGORIES)}
+    depth, attachment = mouths["depth"], mouths["attachment"]
+    own = np.array([tooth for tooth in teeth.TEETH if teeth.from_midline(tooth) > 1])
+    mesial, _, _, mirror = np.transpose([teeth.neighbours(tooth) for tooth in own])
+    front, back = map(chart.sites["attachment"].index, ("mb", "db"))
+    pairs = {
+        "depth and attachment": (depth, attachment),
+        "across a contact": (attachment[:, own - 1, front], attachment[:, mesial - 1, back]),
+        "mirror sites": (attachment[:, own - 1], attachment[:, mirror - 1]),
+    }
+    for name, (first, second) in pairs.items():
+        figures[f"correlation, {name}"] = pd.Series(first.ravel()).corr(pd.Series(second.ravel()))
+    means = pd.DataFrame(attachment.reshape(len(found), -1)).mean(axis=1)
+    return figures | {"mean attachment": means.mean(), "its SD between mouths": means.std()}
+
+
+def measure_mouths(full: pd.DataFrame, plan: Plan, chart: Chart, seeds: range, m: int) -> None:
+    true = chart.arrange(full, plan.encode(full))
+    if not chart.presence:
+        recorded = np.isfinite(true["depth"]).any(2)
+        present = {f"present_{chart.tooth_label(t)}": recorded[:, t - 1] * 1 for t in chart.teeth}
+        full = pd.concat([full, pd.DataFrame(present)], axis=1)
+    skipped = [skipped_cells(name, full, reknit.Schema())[0][0] for name in PROTOCOLS]
+    results = []
+    for seed in seeds:
+        protocol = np.random.default_rng(seed).permutation(len(full)) % 3
+        partial = full.mask(np.array([*skipped, np.zeros(full.shape[1], bool)])[protocol])
+        start = time.process_time()
+        imputer = reknit.Imputer(DrawsAlone(), random_state=seed).fit(partial)
+        fitted = time.process_time()
+        tables = [("full", full), ("as read", partial)]
+        tables += [("drawn", table) for table in imputer.sample(partial, m)]
+        print(f"Fit {fitted - start:.0f} s, a draw {(time.process_time() - fitted) / m:.1f} s")
+        for source, table in tables:
+            mouths = chart.arrange(table, imputer.plan_.encode(table))
+            for number, name in enumerate(PROTOCOLS):
+                # Only the sites that the full chart has can be compared.
+                own = {k: (mouths[k] + 0 * true[k])[protocol == number] for k in true}
+                results.append({"protocol": name, "source": source, "seed": seed})
+                results[-1] |= describe_mouths(chart, own)
+    by_split = pd.DataFrame(results).groupby(["source", "protocol", "seed"], sort=False).mean()
+    misses = by_split.loc["drawn"] - by_split.loc["full"]
+    table = by_split.groupby(["protocol", "source"], sort=False).mean().T
+    for name, own in misses.groupby("protocol"):
+        table[name, "SD of the miss"] = own.std()
+    print(table[list(PROTOCOLS)].round(2).to_string())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("measure", choices=["errors", "mouths"])
     parser.add_argument("charts")
-    parser.add_argument("--protocol", choices=PROTOCOLS, default="ramfjord")
+    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--imputations", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     full, seed = pd.read_csv(arguments.charts), arguments.seed
     plan = reknit.Imputer().make_plan(full)
     if (chart := chart_of(plan.structure)) is None or chart.patient:
-        parser.error("This is not a periodontal chart in the wide layout.")
-    full = full[[column.name for column in plan.columns if column.modelled]]
-
-    gappy = reknit.ampute(full, 0.3, random_state=seed)
-    measured = ["depth", "attachment"]
-    sites = [entry.column for entry in chart.entries if entry.measurement in measured]
-    print(f"RMSE, wide: {error(full, gappy, sites, seed):.3f} mm")
-    print(
-        f"RMSE, long: {error(as_long(full, chart), as_long(gappy, chart), measured, seed):.3f} mm"
-    )
-
-    presence = {
-        f"present_{chart.tooth_label(tooth)}": full[own].notna().any(axis=1).astype(int)
-        for tooth in chart.teeth
-        for own in [[entry.column for entry in chart.entries if entry.tooth == tooth]]
-    }
-    full = pd.concat([full, pd.DataFrame(presence)], axis=1)
-    partial = full.mask(skipped_cells(arguments.protocol, full, reknit.Schema())[0])
-    shares = {
-        "full charts": shares_as_read(full, chart),
-        "partial, as read": shares_as_read(partial, chart),
-        "reconstructed": reconstruct(full, partial, seed).mean(),
-    }
-    print(pd.DataFrame(shares).to_string(float_format="{:.1%}".format))
+        parser.error("This is not a periodontal chart in a wide table.")
+    if arguments.measure == "errors":
+        measure_errors(full, plan, chart, seed)
+    else:
+        seeds = range(seed, seed + arguments.splits)
+        measure_mouths(full, plan, chart, seeds, arguments.imputations)
 
 
 if __name__ == "__main__":

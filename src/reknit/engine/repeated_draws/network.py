@@ -82,7 +82,7 @@ class _Network(nn.Module):
 
 
 def train_layers(records: Records, rng: np.random.Generator) -> tuple[Floats, ...]:
-    """The first four fields of a `Regression`, with no slopes yet for the extremes."""
+    """The first four fields of a `Regression`, with no slopes yet for the direct terms."""
     n_cells = np.isfinite(records.values).sum()
     steps = int(np.clip(PASSES * n_cells / (BATCH * len(records.slots.measures)), *STEPS))
     batches = _batches(records, rng)

@@ -1,7 +1,7 @@
 """The regression of a repeated cell on what is known of its row.
 
 Each cut of a measure has a logistic regression for lying above it, on the network's terms and the
-row's extremes. No shape is assumed for the measure's distribution.
+walk's direct terms. No shape is assumed for the measure's distribution.
 """
 
 from typing import NamedTuple
@@ -13,9 +13,9 @@ from reknit.arrays import Floats, Ints, Mask
 from reknit.engine.repeated_draws.network import train_layers
 from reknit.engine.repeated_draws.replay import Records
 from reknit.engine.repeated_draws.slots import Slots
-from reknit.engine.repeated_draws.walk import EXTREMES_PER_CUT, Step
+from reknit.engine.repeated_draws.walk import Step, count_direct
 
-REPLAYED_CELLS = 1_700_000
+REPLAYED_CELLS = 2_000_000
 MOST_REPLAYS = 6  # of each row
 ROWS_AT_ONCE = 1500
 NEWTON_STEPS = 4
@@ -38,7 +38,7 @@ class Regression(NamedTuple):
         that remains. So their likelihood equations are then solved over all rows at once."""
         slots, n_rows = records.slots, len(records.values)
         *layers, slopes = train_layers(records, rng)
-        slopes = np.pad(slopes, ((0, 0), (0, EXTREMES_PER_CUT * slots.n_cuts.max())))
+        slopes = np.pad(slopes, ((0, 0), (0, count_direct(slots))))
         fitted = cls(*layers, slopes, np.zeros((N_DIRECTIONS, *slopes.shape), np.float32))
         size = min(REPLAYED_CELLS // slots.columns.size, MOST_REPLAYS * n_rows)
         replayed = records.sample(size, rng)
@@ -66,11 +66,11 @@ class Regression(NamedTuple):
         return self._replace(slopes=self.slopes + shift)
 
     def terms(self, step: Step) -> Floats:
-        """The network's terms, an intercept for each slot, and the step's extremes."""
+        """The network's terms, an intercept for each slot, and the step's direct terms."""
         own = self._network(step)
         terms = np.zeros((len(own), self.slopes.shape[1]), own.dtype)
         terms[:, : own.shape[1]], terms[:, own.shape[1] + step.slot] = own, 1
-        terms[:, terms.shape[1] - step.extremes.shape[1] :] = step.extremes
+        terms[:, terms.shape[1] - step.direct.shape[1] :] = step.direct
         return terms
 
     def chances(self, slots: Slots, step: Step) -> Floats:
@@ -78,7 +78,7 @@ class Regression(NamedTuple):
         measure, own = slots.measures[step.slot], self._network(step)
         slopes = self.slopes[slots.cut_measures == measure]
         logits = own @ slopes[:, : own.shape[1]].T + slopes[:, own.shape[1] + step.slot]
-        logits += step.extremes @ slopes[:, slopes.shape[1] - step.extremes.shape[1] :].T
+        logits += step.direct @ slopes[:, slopes.shape[1] - step.direct.shape[1] :].T
         # The curves of two cuts may cross, far from the data. Sorting mends only that.
         logits.sort()
         below = np.zeros((len(slopes) + 2, len(own)))

@@ -9,9 +9,10 @@ from reknit.arrays import Floats, Ints, Mask
 from reknit.engine.repeated_draws.slots import Slots
 from reknit.engine.repeated_draws.walk import Step, walk
 
-BORROWED = 0.5  # the share of replays that lose what some other row lacks
-# Of the others, the shares that lose whole positions, the same parts of each, and single cells.
-INVENTED = (0.7, 0.3, 0.3)
+MOST_BORROWED = 0.8  # the share of replays that lose what some other row lacks
+GOLDEN = (5**0.5 - 1) / 2
+# Of the others, the shares that lose positions, parts, measures and single cells.
+INVENTED = (0.7, 0.3, 0.3, 0.3)
 
 
 class Records(NamedTuple):
@@ -47,13 +48,19 @@ class Records(NamedTuple):
 
         Some are invented, since the rows to be drawn later may be unlike any of the fitted ones.
         """
-        gaps, parts = np.isnan(self.values), self.slots.parts
-        n_gaps = (gaps & self.exist[..., None]).sum((1, 2)) + 1
-        borrowed = gaps[rng.choice(len(gaps), n_rows, p=n_gaps / n_gaps.sum())]
-        of_positions, of_parts, of_cells = (
+        gaps = np.isnan(self.values)
+        n_gaps = (gaps & self.exist[..., None] & (self.slots.columns >= 0)).sum((1, 2)) + 0.01
+        share = min(MOST_BORROWED, 2 * n_gaps.sum() / gaps.size)
+        # Like patterns stand together, and a row's replays, which are adjacent, go round them all.
+        order = np.argsort((~gaps).any(1).sum(1) * gaps[0].size - n_gaps, kind="stable")
+        turns = (np.arange(n_rows) * GOLDEN + rng.random()) % 1 / share
+        lenders = np.searchsorted(n_gaps[order].cumsum()[:-1], turns * n_gaps.sum())
+        borrowed = gaps[order[lenders]]
+        of_positions, of_parts, of_measures, of_cells = (
             rng.random((n_rows, 1, 1)) * (rng.random((n_rows, 1, 1)) < share) for share in INVENTED
         )
         invented = rng.random(borrowed.shape) < of_cells
         invented |= rng.random((*borrowed.shape[:2], 1)) < np.sqrt(of_positions)
-        invented |= (rng.random((n_rows, 1, parts.max() + 1)) < of_parts)[..., parts]
-        return np.where(rng.random((n_rows, 1, 1)) < BORROWED, borrowed, invented)
+        for groups, lost in ((self.slots.parts, of_parts), (self.slots.measures, of_measures)):
+            invented |= (rng.random((n_rows, 1, groups.max() + 1)) < lost)[..., groups]
+        return np.where(turns[:, None, None] < 1, borrowed, invented)

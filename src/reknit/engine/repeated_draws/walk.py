@@ -8,8 +8,6 @@ import numpy as np
 from reknit.arrays import Floats, Ints, Mask
 from reknit.engine.repeated_draws.slots import Slots
 
-EXTREMES_PER_CUT = 6
-
 
 class Step(NamedTuple):
     """One column's gaps. The arrays have a line for each of the `rows`."""
@@ -19,7 +17,12 @@ class Step(NamedTuple):
     slot: int
     nearby: Floats  # the cells of the position and of its neighbours
     general: Floats  # the rest of the row in summary, the covariates, and which position this is
-    extremes: Floats  # see `_extremes`
+    direct: Floats  # terms that bypass the network: see `_extremes` and `_scarcity`
+
+
+def count_direct(slots: Slots) -> int:
+    """The most direct terms that a step has."""
+    return 6 * int(slots.n_cuts.max()) + len(slots.measures) + 7
 
 
 def walk(
@@ -60,6 +63,7 @@ def walk(
         )
         general = np.concatenate(parts, 1, dtype=values.dtype)
         general = general if projection is None else general @ projection
+        unseen = np.c_[unknown[:, 0].mean(1), unknown[:, 1:].mean((1, 2))].astype(values.dtype)
         # By measure, the highest grade here, and the two highest of the other positions.
         highest = [
             np.array([own.sum(1), (past > 0.5).sum(1), (past > 1.5).sum(1)])
@@ -77,7 +81,9 @@ def walk(
             extremes = _extremes(
                 len(scale.cuts), *highest[measure][:, own], top, amounts[own, slot]
             )
-            yield Step(*cells, nearby[own], general[own], extremes)
+            scarcity = _scarcity(slots, slot, others[own, : len(slots.measures)], means[own, slot])
+            direct = np.concatenate([extremes, scarcity, unseen[own]], 1)
+            yield Step(*cells, nearby[own], general[own], direct)
             found = values[cells]
             scores[cells] = scale.score(found)
             tops[rows[own], slot] = np.fmax(tops[rows[own], slot], found)
@@ -126,3 +132,17 @@ def _extremes(
     passed[:, 1:3] = 1 - passed[:, 1:3]
     extremes = np.concatenate([passed, passed[:, 1:3] * amount[:, None, None]], 1)
     return extremes.reshape(len(amount), -1)
+
+
+def _scarcity(slots: Slots, slot: int, counts: Floats, mean: Floats) -> Floats:
+    """Terms that fade as more of the slot, and of its measure, is known.
+
+    The first cells that are drawn set the level of all later ones. With these in a regression, they
+    are right on average whichever cells a row starts from.
+    """
+    own = 1 / np.sqrt(1 + counts[:, slot])
+    alike = 1 / np.sqrt(1 + counts[:, slots.measures == slots.measures[slot]].mean(1))
+    terms = np.zeros((len(own), len(slots.measures) + 5), counts.dtype)
+    terms[:, slot] = own
+    terms[:, -5:] = np.c_[own**2, alike, alike**2, own * mean, alike * mean]
+    return 3 * terms
