@@ -44,6 +44,7 @@ def test_analyse_and_tipping_follow_the_assumption(run, files):
     status, printed = run("analyse", *files, *FORMULA, *JUMP, "--report", "out.json")
     assert status == 0, printed
     assert "20 missed visits" in printed and "as missing at random" not in printed
+    assert "weakened" not in printed
     text = methods("out.json")
     assert "jump to reference" in text and "Assuming that" not in text
 

@@ -17,7 +17,7 @@ from reknit.table.formulas import Term, parse
 from reknit.table.formulas.outcomes import family_named
 from reknit.table.formulas.syntax import with_family
 from reknit.table.frames import Table, as_frame
-from reknit.table.plan import find_structure
+from reknit.table.plan import Plan, find_structure
 from reknit.table.schema import Schema, SchemaLike, as_schema
 from reknit.trials.assumptions import MAR
 from reknit.words import counted
@@ -92,7 +92,8 @@ def analyse(
     # Rows over time and repeated columns are drawn by models of their own, which take no formula.
     drawer, repeats = imputer.method_, imputer.plan_.method_columns.repeats
     compatible = drawer.name == "auto" and not (drawer.reads_time or repeats)
-    if imputed.any() and not compatible and any(map(_bends, regression.model.terms)):
+    bent = (_bends(term, variables.names, imputer.plan_) for term in regression.model.terms)
+    if imputed.any() and not compatible and any(bent):
         notes.append(
             "These draws do not follow the formula, so its interactions and curves may be weakened."
         )
@@ -116,7 +117,12 @@ def analyse(
     )
 
 
-def _bends(term: Term) -> bool:
+def _bends(term: Term, names: list[str], plan: Plan) -> bool:
+    """Draws over time already let a fixed column, such as a trial's arm, have its own course."""
+    columns = [plan.columns[plan.positions[names[read]]] for read in term.reads]
+    others = [column for column in columns if column.name != plan.structure.time]
+    if len(others) < min(len(columns), 2) and all(column.per_patient for column in others):
+        return False
     return len(term.reads) > 1 or ("(" in term.name and not term.name.startswith(("C(", "factor(")))
 
 

@@ -78,7 +78,8 @@ class Trial:
             size = size / effects.movable[(size > 0).astype(int), cells.visits]
             for position in set(measure.positions):
                 own = late & (cells.positions == position)
-                moves[position] = np.bincount(cells.rows[own], size[own], len(codes))
+                moves[position] = np.zeros(len(codes))
+                moves[position][cells.rows[own]] = size[own]
         return moves
 
     def follows(self, plan: Plan, positions: list[int]) -> bool:
