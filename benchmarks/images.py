@@ -1,9 +1,13 @@
-"""The image methods on Fashion-MNIST: error, coverage, speed, and the paper's accuracy.
+"""The image methods on Fashion-MNIST, on single pictures and on volumes.
 
-    python benchmarks/images.py [--model FILE] [--data FOLDER] [--only PART]
+    python benchmarks/images.py default [--model FILE] [--data FOLDER]
+    python benchmarks/images.py generation [--data FOLDER]
+    python benchmarks/images.py pictures
+    python benchmarks/images.py volume --data FILE.nii.gz
 
 The default model is trained on the 60,000 training images, or read from FILE if that exists and
-saved there if not. Times are CPU time. The exit status is 1 if a target is missed.
+saved there if not. `pictures` needs scikit-image. Times are CPU time. The exit status is 1 if a
+target is missed.
 """
 
 import argparse
@@ -12,7 +16,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import process_time
 
+import nibabel
 import numpy as np
+from scipy.interpolate import griddata, make_interp_spline
 from sklearn.impute import KNNImputer
 
 import reknit
@@ -35,6 +41,8 @@ MASKS = {
 LEAST_GAIN = 0.05
 LEAST_SPEEDUP = 10
 LEAST_ACCURACY = 0.82
+PICTURES = ("chelsea", "coffee", "gravel", "retina")
+SIDE = 256
 
 Verdicts = Iterator[tuple[str, bool]]
 
@@ -101,19 +109,76 @@ def generation_part(data: Dataset) -> Verdicts:
         yield f"generation, {mechanism} at 90%: accuracy {accuracy:.4f}", accuracy >= LEAST_ACCURACY
 
 
+def pictures_part() -> Verdicts:
+    """The grey middle of each picture, learnt from its damaged self."""
+    from skimage import color, data, img_as_float
+    from skimage.restoration import inpaint_biharmonic
+
+    for seed, name in enumerate(PICTURES):
+        picture = img_as_float(getattr(data, name)())
+        picture = color.rgb2gray(picture) if picture.ndim == 3 else picture
+        top, left = (np.array(picture.shape) - SIDE) // 2
+        picture, rng = picture[top : top + SIDE, left : left + SIDE], np.random.default_rng(seed)
+        lines, inner = np.arange(SIDE), np.arange(SIDE) % 64
+        squares = (inner >= 16) & (inner < 48)
+        masks = {
+            "half the pixels": rng.random(picture.shape) < 0.5,
+            "bands of 6": np.tile(np.roll(inner < 6, rng.integers(8, 50)), (SIDE, 1)),
+            "squares of 32": np.outer(squares, squares),
+            "a disc of 100": np.hypot(lines[:, None] - SIDE / 2, lines - SIDE / 2) < 50,
+        }
+        for pattern, lost in masks.items():
+            damaged = np.where(lost, np.nan, picture)
+            model, seconds = timed(reknit.ImageImputer().fit, damaged)
+            filled, low, high = (part[lost] for part in model.fill(damaged))
+            smooth = inpaint_biharmonic(np.nan_to_num(damaged), lost)[lost]
+            linear = griddata(np.argwhere(~lost), picture[~lost], np.argwhere(lost), fill_value=0.5)
+            ours, *peers = (scoring.rmse(picture[lost], own) for own in (filled, smooth, linear))
+            yield (
+                f"{name}, {pattern}: {ours / min(peers):.2f} of the better interpolation's RMSE, "
+                f"coverage {scoring.coverage(picture[lost], low, high):.2f}, fit {seconds:.0f} s",
+                ours <= min(peers),
+            )
+
+
+def volume_part(path: Path) -> Verdicts:
+    """Near the middle, two single slices are lost, and three together."""
+    volume = nibabel.load(path).get_fdata().T
+    runs = {"single slices": np.array([-8, 0]), "three together": np.array([7, 8, 9])}
+    lost = np.concatenate(list(runs.values())) + len(volume) // 2
+    damaged, kept = volume.copy(), np.delete(np.arange(len(volume)), lost)
+    damaged[lost] = np.nan
+    model, fitting = timed(reknit.ImageImputer().fit, damaged)
+    results, filling = timed(model.fill, damaged)
+    print(f"{volume.shape}: fit {fitting:.0f} s, fill {filling:.0f} s")
+    for name, offsets in runs.items():
+        rows = offsets + len(volume) // 2
+        truth, filled, low, high = (part[rows] for part in (volume, *results))
+        splines = (make_interp_spline(kept, volume[kept], degree)(rows) for degree in (1, 3))
+        ours, linear, cubic = (scoring.rmse(truth, own) for own in (filled, *splines))
+        yield (
+            f"{name}: RMSE {ours:.4g}, linear {linear:.4g}, cubic {cubic:.4g}, "
+            f"coverage {scoring.coverage(truth, low, high):.2f}",
+            ours < linear,
+        )
+
+
 def main() -> int:
+    parts = {
+        "default": lambda: default_part(load_dataset(options.data), options.model),
+        "generation": lambda: generation_part(load_dataset(options.data)),
+        "pictures": pictures_part,
+        "volume": lambda: volume_part(options.data),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--only", choices=["default", "generation"])
     options = parser.parse_args()
-    data = load_dataset(options.data)
-    parts = {"default": default_part(data, options.model), "generation": generation_part(data)}
     missed = False
-    for part in [options.only] if options.only else parts:
-        for line, met in parts[part]:
-            print(line if met else f"{line}  MISSED", flush=True)
-            missed |= not met
+    for line, met in parts[options.part]():
+        print(line if met else f"{line}  MISSED", flush=True)
+        missed |= not met
     return int(missed)
 
 

@@ -6,8 +6,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from reknit.images.files.collection import read_images
 from reknit.images.files.formats import write_idx
+from reknit.images.files.reading import read_images
 
 
 def ramp(shape, dtype):

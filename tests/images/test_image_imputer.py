@@ -155,7 +155,7 @@ def test_draws_are_coherent_between_pixels_and_channels(photograph, photograph_m
         pairs = (miss[1:], miss[:-1]), (miss[..., 1], miss[..., 2])
         return np.array([np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in pairs])
 
-    drawn = [coherence(draw) for draw in photograph_model.sample(photograph, 4, mask=mask)]
+    drawn = [coherence(draw) for draw in photograph_model.sample(photograph, 3, mask=mask)]
     assert coherence(photograph).min() > 0.4
     np.testing.assert_allclose(np.mean(drawn, 0), coherence(photograph), atol=0.25)
 

@@ -21,7 +21,9 @@ command = typer.Typer(no_args_is_help=True, help="Train on, damage and fill imag
 
 Source = Annotated[
     Path,
-    typer.Argument(metavar="IN", help="A PNG, TIFF, .npy, .npz or IDX file, or a folder of them."),
+    typer.Argument(
+        metavar="IN", help="A PNG, TIFF, DICOM, NIfTI, .npy, .npz or IDX file, or a folder."
+    ),
 ]
 Output = Annotated[
     Path, typer.Option("--output", "-o", help="A file in the format of IN, or a folder for one.")
@@ -37,6 +39,10 @@ Method = Annotated[
 Steps = Annotated[
     int | None, typer.Option(min=1, help="Training steps. By default, they follow the data's size.")
 ]
+Volume = Annotated[
+    bool | None,
+    typer.Option(help="Fill slices from their neighbours too. By default, the images decide."),
+]
 
 
 @command.command()
@@ -47,12 +53,13 @@ def train(
     key: Key = None,
     method: Method = None,
     steps: Steps = None,
+    volume: Volume = None,
     seed: Seed = 0,
 ) -> None:
     """Learn from complete or incomplete images, and save the model."""
     collection = _read(source, masks, key)
     _check_places(collection, masks, files=[output])
-    _fit(collection, method, steps, seed).save(output)
+    _fit(collection, method, steps, volume, seed).save(output)
     say(f"Wrote {output}.")
 
 
@@ -72,7 +79,7 @@ def ampute(
     """Damage images on purpose. Lost pixels become NaN or black, and OUT-masks marks them."""
     import numpy as np
 
-    from reknit.images.files.collection import beside
+    from reknit.images.files.names import beside
     from reknit.images.masks import ampute_each
     from reknit.settings import resolve_seed
 
@@ -80,7 +87,7 @@ def ampute(
     _check_places(collection, masks, images=[output, record])
     lost = ampute_each(collection.blanked(), pattern, rate, mechanism, resolve_seed(seed))
     gaps = [old | new[..., None] for old, new in zip(collection.gaps, lost, strict=True)]
-    collection.write({output: collection.blanked(gaps)}, record, gaps)
+    collection.write({output: collection.blanked(gaps)}, record, gaps, "Damaged")
     share = sum(map(np.count_nonzero, lost)) / sum(mask.size for mask in lost)
     say(f"Hid {share:.1%} of the pixels, in {sum(map(np.any, lost)):,} of {len(lost):,} images.")
     say(f"Wrote {output}. To fill it, add --masks {record}")
@@ -109,10 +116,13 @@ def fill(
     key: Key = None,
     method: Method = None,
     steps: Steps = None,
+    volume: Volume = None,
     seed: Seed = 0,
 ) -> None:
     """Fill missing pixels. OUT-masks records which were filled."""
-    from reknit.images.files.collection import beside, read_images
+    from reknit.images.files.collection import unpacked
+    from reknit.images.files.names import beside
+    from reknit.images.files.reading import read_images
     from reknit.images.sheet import draw_sheet
     from reknit.settings import check_imputations
 
@@ -122,7 +132,7 @@ def fill(
     if sheet and sheet.suffix.lower() != ".png":
         raise ReknitError(f"The sheet is a PNG picture, so {sheet} must end in .png.")
     collection, record = _read(source, masks, key), beside(output, "masks")
-    images, gaps = collection.images, collection.gaps
+    images, gaps = collection.grouped()
     if not any(file.gaps.any() for file in collection.files):
         raise ReknitError(
             f"No pixel of {source} is missing. Mark gaps by NaN, by full transparency, or by white "
@@ -136,7 +146,8 @@ def fill(
     imputer = _load(model, collection) if model else None
     if (ends or draws) and (imputer.method if imputer else method or "auto") != "auto":
         raise ReknitError("Only the method 'auto' gives intervals and draws. Use it for those.")
-    imputer = imputer or _fit(collection, method, steps, seed)
+    imputer = imputer or _fit(collection, method, steps, volume, seed)
+    imputer.volume = volume
     with progress.shown():
         if imputer.gives_uncertainty:
             filled, *interval = imputer.fill(images, mask=gaps)
@@ -144,10 +155,13 @@ def fill(
             filled, interval = imputer.transform(images, gaps), []
         drawn = imputer.sample(images, imputations, mask=gaps) if draws else []
     results = [filled, *(interval if ends else []), *drawn]
-    collection.write(dict(zip(outputs, results, strict=True)), record, gaps)
+    collection.write(dict(zip(outputs, results, strict=True)), record, gaps, "Filled")
+    filled, gaps = unpacked(filled), collection.gaps
     if sheet:
         with staged(sheet) as (draft,):
-            draw_sheet(gaps, {"Reconstructed": filled}, truth, interval).savefig(draft)
+            draw_sheet(
+                gaps, {"Reconstructed": filled}, truth, list(map(unpacked, interval))
+            ).savefig(draft)
     say(f"Filled {sum(int(mask.any(2).sum()) for mask in gaps):,} pixels.")
     if truth:
         say(f"RMSE on them, against {original}: {collection.error(filled, truth):.4g}")
@@ -155,11 +169,14 @@ def fill(
 
 
 def _read(source: Path, masks: Path | None, key: str | None) -> Collection:
-    from reknit.images.files.collection import read_images
+    from reknit.images.files.names import FORMATS
+    from reknit.images.files.reading import read_images
 
     collection = read_images(source, masks, key)
     if collection.skipped:
-        say(f"Skipped {listing(collection.skipped)}: not PNG, TIFF, .npy, .npz or IDX files.")
+        say(f"Skipped {listing(collection.skipped)}: not {FORMATS} files.")
+    if n_lost := sum(not file.path.exists() for file in collection.files):
+        say(f"The slices' positions show that {n_lost} file(s) are lost. They count as gaps.")
     return collection
 
 
@@ -178,15 +195,18 @@ def _check_places(
         check_outputs([file], [*targets, *inside])
 
 
-def _fit(collection: Collection, method: str | None, steps: int | None, seed: int) -> ImageImputer:
-    from reknit.images.files.collection import naming
+def _fit(
+    collection: Collection, method: str | None, steps: int | None, volume: bool | None, seed: int
+) -> ImageImputer:
+    from reknit.images.files.names import naming
     from reknit.images.imputer import ImageImputer
     from reknit.images.methods import make_method
 
-    imputer = ImageImputer(method or "auto", random_state=seed, steps=steps)
+    imputer = ImageImputer(method or "auto", random_state=seed, steps=steps, volume=volume)
     make_method(imputer.method)
     with progress.shown(), naming(collection.path):
-        imputer.fit(collection.images, mask=collection.gaps)
+        images, gaps = collection.grouped()
+        imputer.fit(images, mask=gaps)
     if imputer.gives_uncertainty and len(quality := imputer.quality_):
         headers = ["Held-out damage", "RMSE", "RMSE of the mean", "Within the 90% interval"]
         rows = [
@@ -198,7 +218,7 @@ def _fit(collection: Collection, method: str | None, steps: int | None, seed: in
 
 
 def _load(model: Path, collection: Collection) -> ImageImputer:
-    from reknit.images.files.collection import naming
+    from reknit.images.files.names import naming
     from reknit.images.imputer import ImageImputer
     from reknit.imputers.loading import load
 

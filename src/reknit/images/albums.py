@@ -22,6 +22,7 @@ MAX_CHANNELS = 16
 MAX_IMAGE_VALUES = 50_000_000
 MAX_VALUES = 500_000_000
 NARROWEST_COLOUR = 16  # (a, b, 3) is one colour image where b exceeds this, or else `a` grey ones
+VALUES_PER_BATCH = 2**20
 FARTHEST_OUTSIDE = 20  # in widths of the training range
 
 
@@ -55,8 +56,19 @@ def check_total(n_values: int) -> None:
         )
 
 
+def batches(gaps: Mask) -> list[Ints]:
+    """The numbers of an album's pictures that have a gap, a few at a time."""
+    needy, step = np.flatnonzero(gaps.any((1, 2, 3))), max(1, VALUES_PER_BATCH // gaps[0].size)
+    return [needy[start : start + step] for start in range(0, len(needy), step)]
+
+
+def _is_whole_volume(shape: tuple[int, ...]) -> bool:
+    """Whether an entry of a list has too many axes or channels to be one image."""
+    return len(shape) > 3 or (len(shape) == 3 and shape[2] > MAX_CHANNELS)
+
+
 class Given:
-    """Images as the caller gave them, grouped by size and type."""
+    """Images as the caller gave them, grouped by size and type. A listed volume stays apart."""
 
     def __init__(self, images: Images, mask: Images | None = None) -> None:
         self.listed = isinstance(images, list | tuple) and bool(images) and np.ndim(images[0]) >= 2
@@ -65,7 +77,11 @@ class Given:
         else:
             originals, gaps = [np.asarray(images)], [_gaps(images, mask)]
         self.shapes = [original.shape for original in originals]
-        shapes = [album_shape(shape, not self.listed and is_single(shape)) for shape in self.shapes]
+        self.volumes = [self.listed and _is_whole_volume(shape[1:]) for shape in self.shapes]
+        shapes = [
+            album_shape(shape[volume:], not self.listed and is_single(shape))
+            for shape, volume in zip(self.shapes, self.volumes, strict=True)
+        ]
         if not self.listed:
             self.places = [np.arange(shapes[0][0])]
         self.arrays = list(map(np.ndarray.reshape, originals, shapes))
@@ -75,6 +91,11 @@ class Given:
             raise ReknitError(
                 "The images differ in their number of channels. Keep grey and colour images apart."
             )
+
+    def numbers(self, group: int, rows: Ints) -> Ints:
+        """A number for each of these pictures that no other picture has."""
+        places = self.places[group]
+        return places + ((rows + 1) << 32) if self.volumes[group] else places[rows]
 
     def as_given(self, arrays: Sequence[NDArray[Any]]) -> Images:
         """Arrays shaped like `self.arrays`, in the caller's container and shape."""
@@ -110,6 +131,8 @@ class Scale:
                 "There is no recorded pixel to learn from, in one channel at least. A mask must be "
                 "True where a pixel is missing."
             )
+        if (high / 2 - low / 2 > np.finfo(float).max / 4).any():
+            raise ReknitError("The values span more than 1e308. Divide them by a constant.")
         return cls(low, high)
 
     @property
@@ -117,9 +140,9 @@ class Scale:
         return np.where(self.high > self.low, self.high - self.low, 1.0)
 
     def encode(self, array: NDArray[Any], gaps: Mask) -> Album:
-        album = np.subtract(array, self.low, out=np.empty(array.shape, np.float32))
-        album /= self.span
-        album[gaps] = np.nan
+        album = np.empty(array.shape, np.float32)
+        for rows in np.array_split(np.arange(len(array)), array.size // VALUES_PER_BATCH + 1):
+            album[rows] = (np.where(gaps[rows], np.nan, array[rows]) - self.low) / self.span
         return album
 
     def check(self, array: NDArray[Any], gaps: Mask) -> None:
@@ -137,10 +160,15 @@ class Scale:
 
     def insert(self, album: Album, array: NDArray[Any], gaps: Mask) -> NDArray[Any]:
         """`array` with its gaps from `album`, kept within what training or the image has shown."""
-        known = np.where(gaps, self.low, array)
-        low = np.minimum(known.min((1, 2), keepdims=True), self.low)
-        high = np.maximum(known.max((1, 2), keepdims=True), self.high)
-        fills = (album * self.span + self.low).clip(low, high)
+        recorded = np.where(gaps, self.low, array)
+        low = np.minimum(recorded.min((1, 2), keepdims=True), self.low)
+        high = np.maximum(recorded.max((1, 2), keepdims=True), self.high)
+        fills = (np.where(gaps, album, 0) * self.span + self.low).clip(low, high)
+        if np.isnan(fills).any():
+            raise ReknitError(
+                "Some pixels could not be filled: the method gave no number for them. Look for "
+                "extreme values in the images and mark those as gaps, or use another method."
+            )
         if array.dtype.kind != "f":
             limits = np.iinfo(np.uint8 if array.dtype == bool else array.dtype)
             fills = np.rint(fills).clip(limits.min, limits.max)
@@ -151,14 +179,15 @@ def _ends(values: NDArray[Any]) -> tuple[float, float]:
     return (float(values.min()), float(values.max())) if values.size else (np.inf, -np.inf)
 
 
-def _gaps(images: Images, mask: Images | None, single: bool = False) -> Mask:
+def _gaps(images: Images, mask: Images | None, listed: bool = False) -> Mask:
     """Where `images` hold NaN, or are masked by NumPy or by `mask`."""
     array = np.asarray(images)
     if array.dtype.kind not in "biuf":
         raise ReknitError(f"Images must be arrays of real numbers, but these hold {array.dtype}.")
     gaps = np.isnan(array) | np.ma.getmask(images)
     if mask is not None:
-        shape = album_shape(array.shape, single or is_single(array.shape))
+        single = not _is_whole_volume(array.shape) if listed else is_single(array.shape)
+        shape = album_shape(array.shape, single)
         gaps |= _spread(np.asarray(mask), array.shape, shape).reshape(array.shape)
     if (np.isinf(array) & ~gaps).any():
         raise ReknitError("The images hold infinite values. Set them to NaN to have them filled.")
@@ -192,12 +221,14 @@ def _grouped(
         raise ReknitError(f"There are {len(images)} images but {len(masks)} masks. Give one each.")
     alike: dict[object, list[int]] = {}
     for place, image in enumerate(map(np.asarray, images)):
-        alike.setdefault((image.shape, image.dtype), []).append(place)
+        alike.setdefault(
+            place if _is_whole_volume(image.shape) else (image.shape, image.dtype), []
+        ).append(place)
     places = list(map(np.array, alike.values()))
     return (
         [np.stack([np.asarray(images[place]) for place in group]) for group in places],
         [
-            np.stack([_gaps(images[place], masks[place], True) for place in group])
+            np.stack([_gaps(images[place], masks[place], listed=True) for place in group])
             for group in places
         ],
         places,

@@ -13,6 +13,7 @@ from reknit.images.masks import PATTERNS, WIDEST_SPACING, Size, lattice_levels
 HELD_OUT_SHARE = 0.1
 MOST_PIXELS = 300_000
 RATES = {"scattered": (0.1, 0.9), "block": (0.05, 0.4), "stripes": (0.1, 0.5)}
+LIKE_THE_GAPS = "like the gaps"
 
 
 class Exercise(NamedTuple):
@@ -22,6 +23,23 @@ class Exercise(NamedTuple):
     @property
     def damaged(self) -> Album:
         return np.where(self.hidden, np.nan, self.truth)
+
+
+class Attempt(NamedTuple):
+    """An exercise, with the values predicted for it and the predicted scale of their misses."""
+
+    truth: Album
+    hidden: Mask
+    mean: Album
+    scale: Album
+
+
+def pattern_damage(
+    name: str, rng: np.random.Generator, shape: tuple[int, ...], lost: float
+) -> Mask:
+    """(n, height, width, 1) damage at rates that are milder if a large share is `lost` already."""
+    rates = (1 - 0.7 * lost) * rng.uniform(*RATES[name], shape[0])
+    return PATTERNS[name](rng, (shape[1], shape[2]), rates)[..., None]
 
 
 def hold_out(
@@ -49,12 +67,10 @@ def hold_out(
         kept[0] = kept[0][~np.isnan(kept[0]).all((1, 2, 3))]
     # A few tiles are damaged several times over, so that chance in the masks matters less.
     truth = np.tile(truth, (-(-64 // n_tiles), 1, 1, 1))
-    known = ~np.isnan(truth)
-    severity = 1 - 0.7 * (1 - known.mean())
-    hidden = {
-        name: known & damage(rng, tile, severity * rng.uniform(*RATES[name], len(truth)))[..., None]
-        for name, damage in PATTERNS.items()
-    }
+    gaps = np.isnan(truth)
+    hidden = {name: ~gaps & pattern_damage(name, rng, gaps.shape, gaps.mean()) for name in PATTERNS}
+    if len(models := gaps[gaps.any((1, 2, 3)) & ~gaps.all((1, 2, 3))]):
+        hidden[LIKE_THE_GAPS] = ~gaps & rng.choice(models, len(gaps))
     return kept, {name: Exercise(truth, mask) for name, mask in hidden.items() if mask.any()}
 
 

@@ -4,6 +4,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +17,16 @@ from reknit.arrays import Ints
 from reknit.engine.training import choose_device
 from reknit.errors import ReknitError
 from reknit.files.model_file import write_model
-from reknit.images.albums import Album, Given, Images, Scale
+from reknit.images.albums import Album, Given, Images, Scale, batches
 from reknit.images.methods import make_method
 from reknit.images.methods.auto import Auto
-from reknit.images.methods.base import ImageTask
+from reknit.images.methods.autoencoder import Autoencoder
+from reknit.images.methods.base import ImageMethod, ImageTask, Quality
+from reknit.images.methods.blended import Blended
 from reknit.images.model_layout import SavedImages, from_state, to_state
-from reknit.images.quality import MEASURES, Quality, measure
+from reknit.images.quality import MEASURES, measure
+from reknit.images.volumes import Predict, is_volume, predict_across, slabs
 from reknit.settings import check_imputations, check_level, resolve_seed
-
-VALUES_PER_BATCH = 2**20
 
 Unmeasured = tuple[Sequence[Album], ImageTask] | None
 
@@ -33,9 +35,9 @@ class ImageImputer(BaseEstimator):
     """Fill the missing pixels of grey or colour images, and say how far to trust each.
 
     Images are an array of (n, height, width) or (n, height, width, channels), one image alone, or
-    a list of images of any sizes. A gap is NaN, or True in `mask`, which has the images' shape,
-    with or without channels, or is one (height, width) mask for all. Results come back in the
-    container, shape and type that was given.
+    a list of images or of volumes, of any sizes. A gap is NaN, or True in `mask`, which has the
+    images' shape, with or without channels, or is one (height, width) mask for all. Results come
+    back in the container, shape and type that was given.
 
     Parameters
     ----------
@@ -47,12 +49,15 @@ class ImageImputer(BaseEstimator):
         The seed. None takes a fresh one at each fit.
     steps
         How many training steps a network takes. None chooses from the amount of data.
+    volume
+        Whether images of one size are the slices of a volume, in order, so that "auto" fills each
+        from its neighbours too. None decides from the images.
 
     Attributes
     ----------
     quality_
-        Per pattern of damage: the RMSE on held-out pixels, beside that of a mean fill, and the
-        share of them within their 90% interval.
+        Per pattern of damage, and for holes like the real gaps: the RMSE on held-out pixels, beside
+        that of a mean fill, and the share of them within their 90% interval.
     history_
         Training and held-out losses, for methods that train a network.
     size_
@@ -67,11 +72,13 @@ class ImageImputer(BaseEstimator):
         device: str = "auto",
         random_state: int | np.random.RandomState | np.random.Generator | None = 0,
         steps: int | None = None,
+        volume: bool | None = None,
     ) -> None:
         self.method = method
         self.device = device
         self.random_state = random_state
         self.steps = steps
+        self.volume = volume
 
     def fit(
         self,
@@ -101,18 +108,28 @@ class ImageImputer(BaseEstimator):
             if self.method != "generation" or len(albums) > 1:
                 raise ReknitError("damage= needs the method 'generation', and images of one size.")
             damaged = np.where(Given(X, damage).gaps[0], np.nan, albums[0])
-        task = ImageTask(resolve_seed(self.random_state), device, self.steps, damaged)
+        volumes = self._volumes(given, method)
+        if isinstance(method, Blended) and not any(volumes) and Autoencoder.suits(albums):
+            method = Autoencoder()
+        seed = resolve_seed(self.random_state)
+        task = ImageTask(seed, device, scale.span, volumes, self.steps, damaged)
         method.fit(albums, task)
-        saved = SavedImages(self.method, method, scale, task.seed, self.steps, {})
+        saved = SavedImages(self.method, method, scale, task.seed, self.steps, self.volume)
         # Measuring a baseline takes a second fit, so it waits until someone asks.
-        self._adopt(saved, (albums, replace(task, damaged=None)))
-        if self.gives_uncertainty:
-            self._measured()
-        return self
+        return self._adopt(
+            saved, (albums, replace(task, damaged=None)) if method.quality is None else None
+        )
 
     def transform(self, X: Images, mask: Images | None = None) -> Images:
         """A copy of the images with a best guess in each gap."""
-        return self._complete(self._given(X, mask), lambda batch, _: [self.method_.guess(batch)])[0]
+        given, method = self._given(X, mask), self.method_
+
+        def guess(batch: Album, places: Ints, volume: bool) -> list[Album]:
+            if isinstance(method, Auto):
+                return [_predictor(method, volume)(batch, np.isnan(batch))[0]]
+            return [method.guess(batch)]
+
+        return self._complete(given, guess)[0]
 
     def fit_transform(self, X: Images, y: Any = None, *, mask: Images | None = None) -> Images:
         return self.fit(X, y, mask=mask).transform(X, mask)
@@ -128,10 +145,10 @@ class ImageImputer(BaseEstimator):
     ) -> tuple[Images, Images, Images]:
         """The results of `transform` and `interval`, for the price of one."""
         given, method = self._given(images, mask), self._uncertain("intervals")
-        reach = float(method.misses.reach(check_level(level)))
+        reach = method.misses.reach(check_level(level))
 
-        def summarise(batch: Album, places: Ints) -> list[Album]:
-            mean, scale = method.predict(batch)
+        def summarise(batch: Album, places: Ints, volume: bool) -> list[Album]:
+            mean, scale = _predictor(method, volume)(batch, np.isnan(batch))
             return [mean, mean - reach * scale, mean + reach * scale]
 
         filled, low, high = self._complete(given, summarise, n_results=3)
@@ -149,8 +166,9 @@ class ImageImputer(BaseEstimator):
         check_imputations(m)
         for number in range(m):
 
-            def draw(batch: Album, places: Ints, number: int = number) -> list[Album]:
-                return [method.misses.draw(batch, method.predict, [self.seed_, number], places)]
+            def draw(batch: Album, places: Ints, volume: bool, number: int = number) -> list[Album]:
+                predict = _predictor(method, volume)
+                return [method.misses.draw(batch, predict, [self.seed_, number], places, volume)]
 
             yield self._complete(given, draw)[0]
 
@@ -167,14 +185,15 @@ class ImageImputer(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `reknit.load` opens. It holds no image."""
         check_is_fitted(self)
-        saved = self._saved._replace(steps=self.steps, quality=self._measured())
+        self._measured()
+        saved = self._saved._replace(steps=self.steps, volume=self.volume)
         write_model(path, "images", to_state(saved))
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `save` wrote."""
         saved = from_state(state)
-        return cls(saved.name, "auto", saved.seed, saved.steps)._adopt(saved)
+        return cls(saved.name, "auto", saved.seed, saved.steps, saved.volume)._adopt(saved)
 
     def check(self, images: Images, mask: Images | None = None) -> None:
         """Raise the error that filling these images would, if any."""
@@ -189,15 +208,26 @@ class ImageImputer(BaseEstimator):
 
     def _measured(self) -> Quality:
         if self._unmeasured is not None:
-            self._saved.quality.update(measure(self.method_, *self._unmeasured, self._scale.span))
+            self.method_.quality = measure(self.method_, *self._unmeasured)
             self._unmeasured = None
-        return self._saved.quality
+        return self.method_.quality or {}
 
     def _uncertain(self, what: str) -> Auto:
         if not isinstance(self.method_, Auto):
             name = self._saved.name
             raise ReknitError(f"{name!r} gives best guesses only, and no {what}. Use 'auto'.")
         return self.method_
+
+    def _volumes(self, given: Given, method: ImageMethod) -> list[bool]:
+        """For each album, whether its pictures are filled from their neighbours too."""
+        if self.volume not in (None, True, False):
+            raise ReknitError(f"volume must be True, False or None, not {self.volume!r}.")
+        return [
+            isinstance(method, Blended)
+            and len(array) > 1
+            and (bool(self.volume) if self.volume is not None else listed or is_volume(array, gaps))
+            for array, gaps, listed in zip(given.arrays, given.gaps, given.volumes, strict=True)
+        ]
 
     def _given(self, images: Images, mask: Images | None) -> Given:
         check_is_fitted(self)
@@ -218,18 +248,23 @@ class ImageImputer(BaseEstimator):
         return given
 
     def _complete(
-        self, given: Given, propose: Callable[[Album, Ints], list[Album]], n_results: int = 1
+        self, given: Given, propose: Callable[[Album, Ints, bool], list[Album]], n_results: int = 1
     ) -> list[Images]:
         """Put each of the arrays from `propose` in the gaps of its own copy of the images."""
         copies = [[array.copy() for array in given.arrays] for _ in range(n_results)]
         with progress.task("Filling", sum(map(len, given.arrays))) as advance:
-            for group, (array, gaps) in enumerate(zip(given.arrays, given.gaps, strict=True)):
-                needy = np.flatnonzero(gaps.any((1, 2, 3)))
-                step = max(1, VALUES_PER_BATCH // array[0].size)
-                for rows in (needy[start : start + step] for start in range(0, len(needy), step)):
+            for group, volume in enumerate(self._volumes(given, self.method_)):
+                array, gaps = given.arrays[group], given.gaps[group]
+                for rows in slabs(gaps) if volume else batches(gaps):
                     batch = array[rows], gaps[rows]
-                    proposals = propose(self._scale.encode(*batch), given.places[group][rows])
+                    proposals = propose(
+                        self._scale.encode(*batch), given.numbers(group, rows), volume
+                    )
                     for copy, proposal in zip(copies, proposals, strict=True):
                         copy[group][rows] = self._scale.insert(proposal, *batch)
                     advance(len(rows))
         return [given.as_given(copy) for copy in copies]
+
+
+def _predictor(method: Auto, volume: bool) -> Predict:
+    return partial(predict_across, method.predict) if volume else method.predict

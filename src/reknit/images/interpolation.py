@@ -34,12 +34,12 @@ def interpolate(values: Tensor, visible: Tensor) -> Tensor:
     filled = torch.where(visible > 0, values, double(interpolate(*halve(values, visible)), values))
     step, velocity = (visible - 1) * STEP, torch.zeros_like(filled)
     for _ in range(RELAXATIONS):
-        bending = _laplacian(_laplacian(filled).add_(filled, alpha=TENSION))
+        bending = laplacian(laplacian(filled).add_(filled, alpha=TENSION))
         filled += velocity.mul_(MOMENTUM).addcmul_(bending, step)
     return filled
 
 
-def _laplacian(x: Tensor) -> Tensor:
+def laplacian(x: Tensor) -> Tensor:
     padded = functional.pad(x, (1, 1, 1, 1), mode="replicate")
     total = (x * 4).sub_(padded[:, :, :-2, 1:-1]).sub_(padded[:, :, 2:, 1:-1])
     return total.sub_(padded[:, :, 1:-1, :-2]).sub_(padded[:, :, 1:-1, 2:])

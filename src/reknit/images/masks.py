@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from reknit.amputation.choice import choose_cells
 from reknit.arrays import Floats, Ints, Mask
@@ -102,3 +103,13 @@ def lattice_levels(size: Size, shifts: Ints) -> Ints:
     twos = np.log2(numbers & -numbers).astype(np.int64)
     rows, columns = twos[:, 0, : size[0], None], twos[:, 1, None, : size[1]]
     return 2 * np.minimum(rows, columns) + (rows == columns)
+
+
+def depths(gaps: Mask) -> Floats:
+    """For (n, height, width) gaps, each pixel's distance from the nearest recorded one."""
+    return np.array(
+        [
+            np.full(own.shape, max(own.shape)) if own.all() else ndimage.distance_transform_edt(own)
+            for own in gaps
+        ]
+    )

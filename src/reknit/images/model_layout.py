@@ -7,15 +7,16 @@ import torch
 from reknit.engine.training import History, choose_device, load_weights, weights_of
 from reknit.errors import ReknitError
 from reknit.images.albums import Scale
+from reknit.images.blend import new_members
 from reknit.images.methods import make_method
-from reknit.images.methods.auto import Auto
+from reknit.images.methods.autoencoder import Autoencoder
 from reknit.images.methods.base import ImageMethod, Standard
+from reknit.images.methods.blended import Blended
 from reknit.images.methods.gaussian import Gaussian
 from reknit.images.methods.generation import Generation, dense_network
 from reknit.images.methods.mean import Mean
 from reknit.images.mixture import Mixture
 from reknit.images.network import ImageNetwork
-from reknit.images.quality import Quality
 from reknit.images.uncertainty import Misses
 
 State = dict[str, Any]
@@ -27,7 +28,7 @@ class SavedImages(NamedTuple):
     scale: Scale
     seed: int
     steps: int | None
-    quality: Quality
+    volume: bool | None
 
 
 def to_state(saved: SavedImages) -> State:
@@ -39,18 +40,20 @@ def to_state(saved: SavedImages) -> State:
         "scale": {"low": saved.scale.low, "high": saved.scale.high},
         "seed": saved.seed,
         "steps": saved.steps,
-        "quality": saved.quality,
+        "volume": saved.volume,
+        "quality": method.quality,
         "history": method.history and method.history.state(),
     }
 
 
 def from_state(state: State) -> SavedImages:
     name, scale = state["method"], Scale(state["scale"]["low"], state["scale"]["high"])
-    method = make_method(name)
+    method = Autoencoder() if "mixture" in state["fitted"] else make_method(name)
+    method.quality = state["quality"]
     method.size = state["size"] and tuple(state["size"])
     method.history = state["history"] and History.restore(state["history"])
     _restore(method, state["fitted"])
-    return SavedImages(name, method, scale, state["seed"], state["steps"], state["quality"])
+    return SavedImages(name, method, scale, state["seed"], state["steps"], state.get("volume"))
 
 
 def _method_state(method: ImageMethod) -> State:
@@ -58,28 +61,36 @@ def _method_state(method: ImageMethod) -> State:
         return {"values": method.values}
     if isinstance(method, Generation):
         return {"tile": method.tile, "weights": weights_of(method.network)}
-    if not isinstance(method, Gaussian | Auto):
+    if not isinstance(method, Gaussian | Blended | Autoencoder):
         raise ReknitError(
             "The method 'knn' cannot be saved: it needs the training images to predict, and a "
             "model file never holds those. Fit it again when needed, or use 'auto'."
         )
     standard = {"centre": method.standard.centre, "spread": method.standard.spread}
-    state: State = {"tile": method.tile, "standard": standard}
     if isinstance(method, Gaussian):
-        return state | {"mean": method.mean.numpy(), "precision": method.precision.numpy()}
-    misses = method.misses
-    return state | {
-        "mixture": method.mixture and weights_of(method.mixture),
-        "weights": weights_of(method.network),
-        "misses": {"quantiles": misses.quantiles, "mixing": misses.mixing, "drift": misses.drift},
+        mean, precision = method.mean.numpy(), method.precision.numpy()
+        return {"tile": method.tile, "standard": standard, "mean": mean, "precision": precision}
+    own = method.misses
+    misses = {
+        "quantiles": own.quantiles,
+        "mixing": own.mixing,
+        "drift": own.drift,
+        "margin": own.margin,
     }
+    state: State = {"standard": standard, "misses": misses}
+    if isinstance(method, Blended):
+        return state | {"members": weights_of(method.members), "from_others": method.from_others}
+    mixture = method.mixture and weights_of(method.mixture)
+    return state | {"tile": method.tile, "mixture": mixture, "weights": weights_of(method.network)}
 
 
 def _restore(method: Any, state: State) -> None:
     if isinstance(method, Mean):
         method.values = state["values"]
         return
-    method.tile, weights = tuple(state["tile"]), state.get("weights", {})
+    weights = state.get("weights", {})
+    if not isinstance(method, Blended):
+        method.tile = tuple(state["tile"])
     if isinstance(method, Generation):
         network = dense_network(weights["0.weight"].shape[1], torch.Generator())
         method.network = load_weights(network, weights)
@@ -88,8 +99,15 @@ def _restore(method: Any, state: State) -> None:
     if isinstance(method, Gaussian):
         method.mean, method.precision = map(torch.tensor, (state["mean"], state["precision"]))
         return
-    method.device, misses = choose_device("auto"), state["misses"]
-    method.misses = Misses(misses["quantiles"], misses["mixing"], misses["drift"])
+    misses = state["misses"]
+    method.misses = Misses(
+        misses["quantiles"], misses["mixing"], misses["drift"], misses.get("margin", 1.0)
+    )
+    if isinstance(method, Blended):
+        method.members = load_weights(new_members(torch.Generator()), state["members"])
+        method.from_others = state["from_others"]
+        return
+    method.device = choose_device("auto")
     if state["mixture"]:
         parts = (torch.tensor(state["mixture"][key]) for key in ("means", "factors", "noise"))
         method.mixture = Mixture(*parts).to(method.device)

@@ -1,4 +1,4 @@
-"""How well images are filled, measured on known pixels that were hidden from the fit."""
+"""How well images are filled, measured on recorded pixels that were hidden from the fit."""
 
 from collections.abc import Sequence
 
@@ -8,39 +8,36 @@ from reknit import scoring
 from reknit.arrays import Floats
 from reknit.images import tiles
 from reknit.images.albums import Album
-from reknit.images.exercises import hold_out
-from reknit.images.methods.auto import TILE, Auto
-from reknit.images.methods.base import ImageMethod, ImageTask
+from reknit.images.exercises import Attempt, hold_out
+from reknit.images.methods.base import ImageMethod, ImageTask, Quality
 from reknit.images.methods.mean import Mean
 
 MEASURES = ("error", "baseline", "ratio", "coverage", "n_held_out")
+TILE = 32
 
-Quality = dict[str, list[float]]
+
+def score(attempts: Sequence[Attempt], plain: Album, span: Floats, reach: float) -> list[float]:
+    """The `MEASURES` in the images' own units, beside the fill `plain`."""
+    parts = []
+    for truth, hidden, mean, scale in attempts:
+        layers = truth, mean, mean - reach * scale, mean + reach * scale, plain
+        shares = np.broadcast_to(span / span.max(), truth.shape)[hidden]
+        parts.append([np.broadcast_to(a, truth.shape)[hidden].clip(0, 1) * shares for a in layers])
+    truth, guess, low, high, plain = np.concatenate(parts, 1)
+    error, baseline = (scoring.rmse(truth, fill) * span.max() for fill in (guess, plain))
+    covered = np.nan if np.isnan(reach) else scoring.coverage(truth, low, high)
+    return [error, baseline, error / baseline if baseline else 1.0, covered, len(truth)]
 
 
-def measure(method: ImageMethod, albums: Sequence[Album], task: ImageTask, span: Floats) -> Quality:
-    """The `MEASURES` for each pattern of damage, in the images' own units."""
-    # With the same seed, these are the pixels that the default method held out as it trained.
+def measure(method: ImageMethod, albums: Sequence[Album], task: ImageTask) -> Quality:
+    """Fit the method again, without some tiles. The default measures itself as it is fitted."""
     kept, exercises = hold_out(albums, method.size or tiles.fitting_tile(albums, TILE), task.seed)
-    plain = Mean()
-    plain.fit(kept, task)
-    if not isinstance(method, Auto):
-        method = type(method)()
-        method.fit(kept, task)
+    method, plain = type(method)(), Mean()
+    for each in (method, plain):
+        each.fit(kept, task)
     quality = {}
     for name, exercise in exercises.items():
-        if isinstance(method, Auto):
-            guess, scale = method.predict(exercise.damaged)
-            reach = scale * method.misses.reach(0.9)
-        else:
-            guess, reach = method.guess(exercise.damaged), np.array(np.nan)
+        guess = method.guess(exercise.damaged)
         mean = plain.values if plain.size == guess.shape[1:3] else plain.overall
-        truth, guess, low, high, mean = (
-            (np.broadcast_to(part, guess.shape).clip(0, 1) * span)[exercise.hidden]
-            for part in (exercise.truth, guess, guess - reach, guess + reach, mean)
-        )
-        error, baseline = scoring.rmse(truth, guess), scoring.rmse(truth, mean)
-        covered = scoring.coverage(truth, low, high) if isinstance(method, Auto) else np.nan
-        ratio = error / baseline if baseline else 1.0
-        quality[name] = [error, baseline, ratio, covered, len(truth)]
+        quality[name] = score([Attempt(*exercise, guess, guess)], mean, task.span, np.nan)
     return quality

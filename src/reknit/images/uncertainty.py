@@ -1,18 +1,17 @@
 """Intervals and draws, from the network's predicted scale and its misses on held-out pixels."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
 from reknit.arrays import Floats, Ints, Mask
 from reknit.images.albums import Album
-from reknit.images.exercises import Exercise
-from reknit.images.masks import WIDEST_SPACING, lattice_levels
-
-Predict = Callable[[Album], tuple[Album, Album]]
+from reknit.images.exercises import Attempt
+from reknit.images.masks import WIDEST_SPACING, depths, lattice_levels
+from reknit.images.volumes import Predict
 
 # Quantiles are kept at even steps of -log(1 - level), where a Laplace's lie on a straight line.
 KNOTS = np.linspace(0, 7, 71)
@@ -26,19 +25,14 @@ class Misses:
     quantiles: Floats  # of a miss's size in units of its predicted scale, at KNOTS
     mixing: Floats  # (channels, channels): makes the channels of one pixel miss together
     drift: Floats  # (DISTANCES, channels): the mean difference between pixels that far apart
+    margin: float = 1.0  # by which intervals are wider than the quantiles
 
     @classmethod
-    def measure(
-        cls, exercises: Iterable[Exercise], predict: Predict, albums: Sequence[Album], seed: int
-    ) -> Self:
+    def measure(cls, attempts: Iterable[Attempt], albums: Sequence[Album], seed: int) -> Self:
         n_channels = albums[0].shape[3]
-        parts = [np.empty((0, n_channels))]
-        for exercise in exercises:
-            mean, scale = predict(exercise.damaged)
-            # A pixel at an end of the range is met by any interval that reaches past that end.
-            misses = np.where(exercise.truth == mean.clip(0, 1), 0, exercise.truth - mean)
-            parts.append((misses / scale.clip(min=1e-12))[exercise.hidden.all(3)])
-        ratios, drift = np.concatenate(parts), _drift(albums, np.random.default_rng(seed))
+        parts = [_ratios(attempt)[attempt.hidden.all(3)] for attempt in attempts]
+        ratios = np.concatenate([np.empty((0, n_channels)), *parts])
+        drift = _drift(albums, np.random.default_rng(seed))
         if len(ratios) < FEWEST_MISSES:
             return cls(KNOTS, np.eye(n_channels), drift)
         quantiles = np.quantile(np.abs(ratios), -np.expm1(-KNOTS))
@@ -47,48 +41,59 @@ class Misses:
         root = np.linalg.cholesky(scatter)
         return cls(quantiles, root / np.linalg.norm(root, axis=1, keepdims=True), drift)
 
-    def reach(self, level: Floats | float) -> Floats:
+    def allowing_for_luck(self, attempts: Iterable[Attempt]) -> Self:
+        """With a margin as large as the attempts differ: a few wide holes are a small sample."""
+        sizes = [np.abs(_ratios(attempt)[attempt.hidden]) for attempt in attempts]
+        reaches = [np.quantile(own, 0.9) for own in sizes if len(own) >= FEWEST_MISSES]
+        if len(reaches) < 2 or not any(reaches):
+            return self
+        return replace(self, margin=float(1 + np.std(reaches) / np.mean(reaches)))
+
+    def reach(self, level: float) -> float:
+        """Half an interval's width, as a multiple of the scale."""
+        return self.margin * float(self._quantile(level))
+
+    def _quantile(self, level: Floats | float) -> Floats:
         """The multiple of its scale that a miss stays within, with this probability."""
         depth = -np.log1p(-np.minimum(level, 1 - 1e-12))
         return np.interp(depth, KNOTS, self.quantiles) * np.maximum(depth / KNOTS[-1], 1)
 
     def widen_deep(self, scale: Album, gaps: Mask) -> Album:
         """Deep in a hole a tile shows nothing, and a fill misses as distant pixels differ."""
-        depths = _depths(np.all(gaps, 3))
-        deep = depths > SEEN_DEPTH[0]
-        drift = np.stack([np.interp(depths[deep], DISTANCES, own) for own in self.drift.T], 1)
-        floor = drift * np.interp(depths[deep], SEEN_DEPTH, (0, 1))[:, None]
+        depth = depths(np.all(gaps, 3))
+        deep = depth > SEEN_DEPTH[0]
+        drift = np.stack([np.interp(depth[deep], DISTANCES, own) for own in self.drift.T], 1)
+        floor = drift * np.interp(depth[deep], SEEN_DEPTH, (0, 1))[:, None]
         scale[deep] = np.maximum(scale[deep], floor)
         return scale
 
-    def draw(self, images: Album, predict: Predict, key: list[int], places: Ints) -> Album:
+    def draw(
+        self, images: Album, predict: Predict, key: list[int], places: Ints, volume: bool
+    ) -> Album:
         """Draw the gaps stage by stage, each given those before. `places` number the images."""
         rngs = [np.random.default_rng([*key, place]) for place in places]
         shifts = np.array([rng.integers(WIDEST_SPACING, size=2) for rng in rngs])
         normal = np.array([rng.standard_normal(images.shape[1:]) for rng in rngs]) @ self.mixing.T
-        noise = np.sign(normal) * self.reach(special.erf(np.abs(normal) / np.sqrt(2)))
+        noise = np.sign(normal) * self._quantile(special.erf(np.abs(normal) / np.sqrt(2)))
         drawn, gaps = images.copy(), np.isnan(images)
-        # Near known pixels the lattice need not start coarse, which saves stages.
-        highest = 2 * np.log2(2 * _depths(np.any(gaps, 3)).clip(min=1)).astype(int) + 1
+        # Near recorded pixels the lattice need not start coarse, which saves stages.
+        depth = depths(np.any(gaps, 3)[None])[0] if volume else depths(np.any(gaps, 3))
+        highest = 2 * np.log2(2 * depth.clip(min=1)).astype(int) + 1
         levels = np.minimum(lattice_levels(images.shape[1:3], shifts), highest)
         low = np.fmin.reduce(images, (1, 2), keepdims=True, initial=0)
         high = np.fmax.reduce(images, (1, 2), keepdims=True, initial=1)
         for level in np.unique(levels[gaps.any(3)])[::-1]:
             now = gaps & (levels == level)[..., None]
-            busy = now.any((1, 2, 3))
-            mean, scale = predict(drawn[busy])
+            busy = now.any((1, 2, 3)) | volume
+            mean, scale = predict(drawn[busy], now[busy])
             drawn[now] = (mean + scale * noise[busy]).clip(low[busy], high[busy])[now[busy]]
         return drawn
 
 
-def _depths(gaps: Mask) -> Floats:
-    """For (n, height, width) gaps, each pixel's distance from the nearest known one."""
-    return np.array(
-        [
-            np.full(own.shape, max(own.shape)) if own.all() else ndimage.distance_transform_edt(own)
-            for own in gaps
-        ]
-    )
+def _ratios(attempt: Attempt) -> Album:
+    truth, _, mean, scale = attempt
+    # A pixel at an end of the range is met by any interval that reaches past that end.
+    return np.where(truth == mean.clip(0, 1), 0, truth - mean) / scale.clip(min=1e-12)
 
 
 def _drift(albums: Sequence[Album], rng: np.random.Generator, n: int = 50_000) -> Floats:

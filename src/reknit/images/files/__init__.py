@@ -1,1 +1,1 @@
-"""Files and folders of images. `collection.py` is the way in."""
+"""Files and folders of images. `reading.py` is the way in."""

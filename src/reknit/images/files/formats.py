@@ -23,20 +23,31 @@ MASK_KEYS = ("mask", "masks")
 ORIENTATION = 274  # the TIFF tag that tells a viewer to turn the image
 
 
+class Edition(NamedTuple):
+    """One output, for the formats that record where a file came from."""
+
+    note: str
+    token: str  # shared by the files of this output, and by no others
+    is_mask: bool
+
+
 class Content(NamedTuple):
     pixels: Pixels
-    write: Callable[[Path, Pixels], object]
+    write: Callable[[Path, Pixels, Edition], object]
     marked: Mask | None = None  # the gaps that the file itself marks, other than by NaN
+    depth: int | None = None  # the slices in each volume, for formats that hold volumes
+    axes: str | None = None  # where those point in the body
+    source: Any = None  # what the format needs to put files in order
 
 
 def _with_alpha(layers: Pixels, alpha: bool, write: Callable[[Path, Pixels], object]) -> Content:
     """Fully transparent pixels are gaps, and are written opaque. Other opacities stay."""
     if not alpha:
-        return Content(layers, write)
+        return Content(layers, lambda to, new, _: write(to, new))
     opacity = layers[..., -1:]
     full = np.iinfo(layers.dtype).max if layers.dtype.kind in "iu" else 1
     mended = np.where(opacity == 0, layers.dtype.type(full), opacity)
-    return Content(layers[..., :-1], lambda to, new: write(to, np.c_[new, mended]), opacity == 0)
+    return Content(layers[..., :-1], lambda to, new, _: write(to, np.c_[new, mended]), opacity == 0)
 
 
 def write_png(path: Path, pixels: Pixels) -> None:
@@ -106,7 +117,7 @@ def _as_album(array: NDArray[Any]) -> Pixels:
 
 def array_content(array: NDArray[Any], write: Callable[[Path, Pixels], object]) -> Content:
     shape = array.shape
-    return Content(np.array(_as_album(array)), lambda to, new: write(to, new.reshape(shape)))
+    return Content(np.array(_as_album(array)), lambda to, new, _: write(to, new.reshape(shape)))
 
 
 def write_npy(path: Path, array: NDArray[Any]) -> None:

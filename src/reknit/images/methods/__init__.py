@@ -1,15 +1,15 @@
 """The methods for images, by name. Adding one is a file in this folder and a line below."""
 
 from reknit.errors import ReknitError, nearest
-from reknit.images.methods.auto import Auto
 from reknit.images.methods.base import ImageMethod
+from reknit.images.methods.blended import Blended
 from reknit.images.methods.gaussian import Gaussian
 from reknit.images.methods.generation import Generation
 from reknit.images.methods.knn import Knn
 from reknit.images.methods.mean import Mean, Median
 
 METHODS: dict[str, type[ImageMethod]] = {
-    "auto": Auto,
+    "auto": Blended,  # or, where the images suit it, Autoencoder
     "generation": Generation,
     "gaussian": Gaussian,
     "knn": Knn,

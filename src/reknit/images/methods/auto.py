@@ -1,160 +1,22 @@
-"""The default: a convolutional denoising autoencoder that corrects a first guess.
+"""What the default's two forms share: each predicts how far it will miss."""
 
-A collection of small images of one size is learnt whole, and its first guess comes from a
-mixture of Gaussians. Anything else is learnt by tiles, from a smooth interpolation.
-"""
-
-import math
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from reknit.engine.muon import Muon
-from reknit.engine.training import Schedule, train, training_dtype
-from reknit.images import tiles
+from reknit.arrays import Mask
 from reknit.images.albums import Album
-from reknit.images.exercises import Exercise, hold_out, training_damage
-from reknit.images.interpolation import double, halve, interpolate
-from reknit.images.methods.base import LARGEST_WHOLE, ImageMethod, ImageTask, Standard
-from reknit.images.mixture import Mixture
-from reknit.images.network import ImageNetwork, image_loss
+from reknit.images.methods.base import ImageMethod, Standard
 from reknit.images.uncertainty import Misses
-
-FEWEST_WHOLE = 100  # images, and FEWEST_VIEWS of them must show each pixel
-FEWEST_VIEWS = 10
-TILE = 32
-OVERLAP = 0.25
-MOST_MIXTURE_VALUES = 1024  # for larger images, the mixture describes a shrunken copy
-NARROW, WIDE = 32, 48
-WIDE_FROM_PIXELS = 5_000_000
-FEWEST_STEPS, MOST_STEPS = 100, 4000
-RATE = 0.01
-BATCHES_AT_ONCE = 16  # the mixture is quick only where many images share each component
-
-Example = tuple[Tensor, ...]  # the network's three inputs, the truth, and where it is scored
 
 
 class Auto(ImageMethod):
-    mixture: Mixture | None = None
+    standard: Standard
+    misses: Misses
 
-    def fit(self, albums: Sequence[Album], task: ImageTask) -> None:
-        first, self.device = albums[0], task.device
-        if len(first) >= FEWEST_WHOLE and first[0, ..., 0].size <= LARGEST_WHOLE:
-            shown = (~np.isnan(first)).sum(0).min() >= FEWEST_VIEWS
-            self.size = tiles.one_size(albums) if shown else None
-        self.tile = self.size or tiles.fitting_tile(albums, TILE)
-        self.standard = Standard.of(albums)
-        albums, exercises = hold_out(albums, self.tile, task.seed)
-        if self.size:
-            self.mixture = self._fit_mixture(albums[0], task.seed).to(task.device)
-        self._train(albums, list(exercises.values()), task)
-        self.misses = Misses.measure(exercises.values(), self._predict_tiles, albums, task.seed)
-
-    def _fit_mixture(self, images: Album, seed: int) -> Mixture:
-        parts = []
-        for batch in np.array_split(images, images.size // 2**20 + 1):
-            values, visible = self.standard.tensors(batch)
-            while values[0].numel() > MOST_MIXTURE_VALUES:
-                values, visible = halve(values, visible)
-            parts.append((interpolate(values, visible).flatten(1), visible.flatten(1)))
-        rows, visible = (torch.cat(part) for part in zip(*parts, strict=True))
-        return Mixture.fit(rows, visible, torch.Generator().manual_seed(seed))
-
-    def _train(self, albums: Sequence[Album], exercises: list[Exercise], task: ImageTask) -> None:
-        n_pixels = sum(album[..., 0].size for album in albums)
-        wide = n_pixels >= WIDE_FROM_PIXELS
-        steps = task.steps or int(np.clip(math.sqrt(n_pixels), FEWEST_STEPS, MOST_STEPS))
-        batch = int(np.clip((50_000 if wide else 25_000) // math.prod(self.tile), 8, 64))
-        rng, dtype = np.random.default_rng(task.seed), training_dtype(task.device)
-        generator = torch.Generator().manual_seed(task.seed)
-        network = ImageNetwork(albums[0].shape[3], WIDE if wide else NARROW, self.size, generator)
-        network.to(task.device)
-
-        examples = self._examples(albums, batch, steps, rng)
-        checks = [self._example(exercise) for exercise in exercises]
-
-        def loss(judged: ImageNetwork, example: Example) -> Tensor:
-            start, detail, visible, truth, scored = example
-            mean, miss = judged(start, detail, visible, dtype)
-            return image_loss(mean, miss, truth, scored)
-
-        def held_out_loss(judged: ImageNetwork) -> float:
-            return sum(float(loss(judged, check)) for check in checks) / len(checks)
-
-        matrices = [p for p in network.parameters() if p.ndim == 2 and p is not network.head.weight]
-        others = [p for p in network.parameters() if not any(p is matrix for matrix in matrices)]
-        optimizer = Muon(
-            matrices, others, matrix_rate=RATE, other_rate=0.003, decay=0.02, dtype=dtype
-        )
-        schedule = Schedule(steps, math.ceil(steps / 10), warmup_steps=10, cooldown=0.7)
-        self.history = train(
-            network,
-            optimizer,
-            lambda: loss(network, next(examples)),
-            schedule,
-            held_out_loss if checks else None,
-        )
-        self.network = network.requires_grad_(False)
-
-    def _examples(
-        self, albums: Sequence[Album], batch: int, steps: int, rng: np.random.Generator
-    ) -> Iterator[Example]:
-        while True:
-            n = batch * min(BATCHES_AT_ONCE, steps)
-            truth = rng.permutation(tiles.random_tiles(albums, self.tile, n, rng))
-            for axis in () if self.size else (1, 2):  # a tile has no fixed place or side
-                flipped = rng.random(n) < 0.5
-                truth[flipped] = np.flip(truth[flipped], axis)
-            gaps = np.isnan(truth)
-            example = self._example(Exercise(truth, training_damage(rng, gaps) & ~gaps))
-            yield from zip(*(part.split(batch) for part in example), strict=True)
-
-    def _example(self, exercise: Exercise) -> Example:
-        truth, known = self.standard.tensors(exercise.truth, self.device)
-        scored = torch.from_numpy(exercise.hidden).to(self.device).permute(0, 3, 1, 2).float()
-        return *self._inputs(truth, known - scored), truth, scored
-
-    def _inputs(self, values: Tensor, visible: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """A first guess that meets the visible pixels, its fine detail, and the mask."""
-        if self.mixture is None:
-            start = interpolate(values, visible)
-            blurred = functional.avg_pool2d(functional.pad(start, (1,) * 4, "replicate"), 3, 1)
-            return start, start - blurred, visible
-        outline = _outline(self.mixture, values, visible)
-        detail = interpolate(values - outline, visible)
-        return outline + detail, detail, visible
-
-    def _predict_tiles(self, images: Album) -> tuple[Album, Album]:
-        # First guesses span the whole image, so they reach into holes that are wider than a tile.
-        inputs = self._inputs(*self.standard.tensors(images, self.device))
-
-        def predict(batch: Album) -> Album:
-            parts = torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2).chunk(3, 1)
-            return torch.cat(self.network(*parts), 1).permute(0, 2, 3, 1).cpu().numpy()
-
-        layers = torch.cat(inputs, 1).permute(0, 2, 3, 1).cpu().numpy()
-        blended = tiles.by_tiles(predict, layers, np.isnan(images), self.tile, OVERLAP)
-        mean, miss = np.split(blended, 2, 3)
-        return mean * self.standard.spread + self.standard.centre, miss * self.standard.spread
+    @abstractmethod
+    def predict(self, images: Album, wanted: Mask) -> tuple[Album, Album]:
+        """The expected value and the scale of its miss, in the `wanted` gaps at least."""
 
     def guess(self, images: Album) -> Album:
-        return self._predict_tiles(images)[0]
-
-    def predict(self, images: Album) -> tuple[Album, Album]:
-        """Each gap's expected value, and the scale of its miss."""
-        mean, miss = self._predict_tiles(images)
-        gaps = np.isnan(images)
-        # A network that sees whole images is at a loss only where one shows nothing at all.
-        unsure = gaps.all((1, 2, 3)) if self.size else np.ones(len(images), bool)
-        if unsure.any():
-            miss[unsure] = self.misses.widen_deep(miss[unsure], gaps[unsure])
-        return mean, miss
-
-
-def _outline(mixture: Mixture, values: Tensor, visible: Tensor) -> Tensor:
-    if values[0].numel() > MOST_MIXTURE_VALUES:
-        return double(_outline(mixture, *halve(values, visible)), values)
-    return mixture(values.flatten(1), visible.flatten(1)).view(values.shape)
+        return self.predict(images, np.isnan(images))[0]

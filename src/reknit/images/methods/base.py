@@ -13,21 +13,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reknit.arrays import Floats
 from reknit.engine.training import History
 from reknit.images import tiles
 from reknit.images.albums import Album
 from reknit.images.masks import Size
 
-LARGEST_WHOLE = 64 * 64  # pixels; larger images are always taken by tiles
+LARGEST_WHOLE = 64 * 64  # pixels; larger images are never learnt whole
 FLAT_TILE = 16
 MOST_FLAT_TILES = 20_000
 FEWEST_IMAGES = 10  # so that no per-pixel statistic describes one patient
+
+Quality = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
 class ImageTask:
     seed: int
     device: torch.device
+    span: Floats  # each channel's range, in the images' own units
+    volumes: Sequence[bool]  # for each album, whether its pictures are the slices of one volume
     steps: int | None = None
     damaged: Album | None = None  # the one training album with gaps, to learn to undo just those
 
@@ -37,6 +42,7 @@ class ImageMethod(ABC):
 
     size: Size | None = None  # where it learnt whole images, the only size that it can fill
     history: History | None = None
+    quality: Quality | None = None  # for each pattern of damage, once that has been measured
 
     @abstractmethod
     def fit(self, albums: Sequence[Album], task: ImageTask) -> None: ...

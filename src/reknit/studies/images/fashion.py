@@ -9,8 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from reknit.arrays import Ints, Mask
 from reknit.errors import ReknitError
 from reknit.images.albums import Album
-from reknit.images.files.collection import decoding
 from reknit.images.files.formats import load_idx
+from reknit.images.files.names import decoding
 from reknit.images.imputer import ImageImputer
 from reknit.images.masks import ampute_images
 

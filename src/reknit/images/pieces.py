@@ -1,0 +1,103 @@
+"""Exercises on large pieces of pictures: holes of any width, and holes like the real ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from reknit.arrays import Floats, Ints, Mask
+from reknit.images.albums import Album
+from reknit.images.exercises import LIKE_THE_GAPS, Exercise, pattern_damage, training_damage
+from reknit.images.masks import PATTERNS, depths
+
+SIDE, LONGEST_SIDE = 256, 768
+MIXED = "mixed"
+ROUNDS = [*PATTERNS, MIXED, MIXED]
+N_LIKE_THE_GAPS = 8
+MANY_PIXELS = 2_000_000  # past this, there are twice as many rounds
+FOLD_SIDE = 48
+LEAST_SHARE, MOST_SHARE = 0.1, 0.4  # of a piece's recorded pixels, that copies of its gaps hide
+MOST_COPIES = 16
+
+
+def exercises_on_pieces(
+    albums: Sequence[Album], n_folds: int, rng: np.random.Generator
+) -> Iterator[tuple[str, Exercise, Ints]]:
+    """The name of each damage, an exercise with it, and its pixels' (n, height, width) folds."""
+    lost = [np.isnan(album).sum((1, 2, 3)) for album in albums]
+    recorded = [album[0].size - own for album, own in zip(albums, lost, strict=True)]
+    lost = [own * (rest > 0) for own, rest in zip(lost, recorded, strict=True)]
+    names = [LIKE_THE_GAPS] * N_LIKE_THE_GAPS if any(map(np.any, lost)) else ROUNDS
+    many = sum(album[..., 0].size for album in albums) > MANY_PIXELS
+    for name in (ROUNDS + names) * (1 + many):
+        counts = lost if name == LIKE_THE_GAPS else recorded
+        number = rng.choice(len(albums), p=_chances([own.sum() for own in counts]))
+        album = albums[number]
+        n = np.clip(SIDE**2 // album[0, ..., 0].size, 1, len(album))
+        pictures = album[rng.choice(len(album), n, p=_chances(counts[number]))]
+        rows, columns = _window(np.isnan(pictures[0]), name == LIKE_THE_GAPS, rng)
+        truth = pictures[:, rows[:, None], columns]
+        gaps = np.isnan(truth)
+        if name == LIKE_THE_GAPS:
+            hidden = np.array([_copies(own, rng) for own in gaps])
+        else:
+            hidden = _mosaic(name, gaps, rng) & ~gaps
+        # Folds go by place in the picture, so that a pixel is in the same one in each exercise.
+        cell = np.clip(max(album.shape[1:3]) // 4, 1, FOLD_SIDE)
+        folds = (rows[:, None] // cell + columns // cell) % n_folds
+        hidden &= (~gaps & ~hidden).any((1, 2, 3), keepdims=True)
+        if hidden.any():
+            yield name, Exercise(truth, hidden), np.broadcast_to(folds, truth.shape[:3])
+
+
+def _chances(counts: Ints | list[np.int64]) -> Floats:
+    return np.divide(counts, np.sum(counts))
+
+
+def _window(gaps: Mask, at_a_gap: bool, rng: np.random.Generator) -> list[Ints]:
+    """The rows and columns around a random gap, with room for its hole, or around another pixel."""
+    size = gaps.shape[:2]
+    centre = np.unravel_index(rng.choice(np.flatnonzero(gaps == at_a_gap)), gaps.shape)[:2]
+
+    def around(side: int) -> list[Ints]:
+        starts = np.clip(np.array(centre) - side // 2, 0, np.maximum(np.array(size) - side, 0))
+        return [np.arange(n)[start : start + side] for n, start in zip(size, starts, strict=True)]
+
+    depth = depths(np.all(gaps[np.ix_(*around(LONGEST_SIDE))], 2)[None]).max() if at_a_gap else 0
+    return around(int(np.clip(6 * depth, SIDE, LONGEST_SIDE)))
+
+
+def _copies(gaps: Mask, rng: np.random.Generator) -> Mask:
+    """The recorded values under copies of one picture's gaps, moved to other places."""
+    n_recorded = (~gaps).sum()
+    # Among dense gaps a copy would leave next to nothing, while one pixel more is a gap like them.
+    if ndimage.minimum_filter(~gaps, (3, 3, 1)).sum() < LEAST_SHARE * n_recorded:
+        whole_lines = [gaps.all(axis, keepdims=True).mean() > LEAST_SHARE for axis in (1, 0)]
+        shape = (1 if whole_lines[1] else len(gaps), 1 if whole_lines[0] else gaps.shape[1], 1)
+        return ~gaps & (rng.random(shape) < LEAST_SHARE)
+    copies = np.zeros_like(gaps)
+    for _ in range(MOST_COPIES):
+        copies |= np.roll(gaps, rng.integers(gaps.shape[:2]), (0, 1)) & ~gaps
+        if copies.sum() >= LEAST_SHARE * n_recorded:
+            break
+    for border in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]):
+        copies[border] &= gaps[border].any()  # a hole that lies open is far harder
+    holes, n_holes = ndimage.label(np.any(copies, 2))
+    kept = rng.random(n_holes + 1) * copies.sum() <= MOST_SHARE * n_recorded
+    return copies & kept[holes, None]
+
+
+def _mosaic(name: str, gaps: Mask, rng: np.random.Generator) -> Mask:
+    """Damage that is drawn afresh in each of some cells, whose size is random too."""
+    n, height, width, n_channels = gaps.shape
+    side = max(max(height, width) / rng.choice([2, 3, 4, 6]), 32)
+    down, across = (max(round(length / side), 1) for length in (height, width))
+    cell = math.ceil(height / down), math.ceil(width / across)
+    shape = (n * down * across, *cell, n_channels)
+    if name == MIXED:
+        cells = training_damage(rng, np.zeros(shape, bool))
+    else:
+        cells = pattern_damage(name, rng, shape, float(gaps.mean()))
+    joined = cells.reshape(n, down, across, *cell, -1).swapaxes(2, 3)
+    return joined.reshape(n, down * cell[0], across * cell[1], -1)[:, :height, :width]

@@ -1,0 +1,56 @@
+"""Albums whose pictures are the slices of one volume.
+
+Cut the other two ways, a lost slice is a thin stripe through whole pictures, and is filled as one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reknit.arrays import Ints, Mask
+from reknit.images.albums import Album, batches
+
+Predict = Callable[[Album, Mask], tuple[Album, Album]]
+
+AXES = ((0, 1, 2, 3), (1, 0, 2, 3), (2, 1, 0, 3))  # each undoes itself
+MARGIN = 16  # slices on either side of a gap that are looked at
+FEWEST_TRIPLES, MOST_TRIPLES = 3, 64
+LEAST_BETWEEN = 0.8
+
+
+def is_volume(array: NDArray[Any], gaps: Mask) -> bool:
+    """Whether nearly every picture lies between its neighbours, as one in three does by chance."""
+    shown = np.flatnonzero(~gaps.all((1, 2, 3)))
+    between = []
+    for start in range(0, len(shown) - 2, len(shown) // MOST_TRIPLES + 1):
+        rows = shown[start : start + 3]
+        first, middle, last = array[rows][:, ~gaps[rows].any(0)].astype(float)
+        if across := np.abs(first - last).sum():
+            between.append(max(np.abs(middle - end).sum() for end in (first, last)) < across)
+    return len(between) >= FEWEST_TRIPLES and bool(np.mean(between) >= LEAST_BETWEEN)
+
+
+def slabs(gaps: Mask) -> list[Ints]:
+    """The runs of slices that have a gap or lie near one."""
+    needy = np.flatnonzero(gaps.any((1, 2, 3)))
+    runs = np.split(needy, np.flatnonzero(np.diff(needy) > 2 * MARGIN) + 1) if len(needy) else []
+    return [np.arange(len(gaps))[max(run[0] - MARGIN, 0) : run[-1] + MARGIN + 1] for run in runs]
+
+
+def predict_across(predict: Predict, volume: Album, wanted: Mask) -> tuple[Album, Album]:
+    """The three cuts' predictions, each weighed by how sure it is."""
+    sums = np.zeros((3, *volume.shape), np.float32)
+    for axes in AXES:
+        view, marks = volume.transpose(axes), wanted.transpose(axes)
+        weights, means, scales = (part.transpose(axes) for part in sums)
+        for rows in batches(marks):
+            mean, scale = predict(view[rows], marks[rows])
+            shows_any = ~np.isnan(view[rows]).all((1, 2, 3), keepdims=True)
+            weight = (shows_any + 1e-9) / (scale**2 + 1e-12)
+            weights[rows] += weight
+            means[rows] += weight * mean
+            scales[rows] += weight * scale
+    mean, scale = np.divide(sums[1:], sums[0], out=sums[1:], where=sums[0] > 0)
+    return mean, scale
