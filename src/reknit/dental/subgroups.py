@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +52,7 @@ def read_groupings(by: By, plan: Plan, table: pd.DataFrame) -> list[Grouping]:
             )
         column = plan.columns[plan.names.index(name)]
         cuts = [] if given is None else np.ravel(given).tolist()
-        if not all(isinstance(cut, Real) and np.isfinite(cut) for cut in cuts) or (
+        if not all(isinstance(cut, int | float) and np.isfinite(cut) for cut in cuts) or (
             cuts != sorted(set(cuts))
         ):
             raise ReknitError(f"The bands of {name!r} must start at rising numbers, as 35, 50, 65.")

@@ -16,7 +16,7 @@ from reknit.engine.training import Schedule, train
 D_HIDDEN, D_TERMS = 64, 32
 BATCH = 64  # cells of each slot
 PASSES = 4  # over the recorded cells, within these numbers of steps:
-STEPS = (60, 1200)
+STEPS = (150, 1200)
 ROWS_AT_ONCE = 600
 OWN_WEIGHT = 0.5
 

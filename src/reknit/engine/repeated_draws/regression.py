@@ -37,9 +37,10 @@ class Regression(NamedTuple):
         """Training leaves the slopes near their best, but a row of draws would compound the error
         that remains. So their likelihood equations are then solved over all rows at once."""
         slots, n_rows = records.slots, len(records.values)
-        *layers, slopes = train_layers(records, rng)
+        general, first, second, slopes = train_layers(records, rng)
         slopes = np.pad(slopes, ((0, 0), (0, count_direct(slots))))
-        fitted = cls(*layers, slopes, np.zeros((N_DIRECTIONS, *slopes.shape), np.float32))
+        spread = np.zeros_like(slopes, shape=(N_DIRECTIONS, *slopes.shape))
+        fitted = cls(general, first, second, slopes, spread)
         size = min(REPLAYED_CELLS // slots.columns.size, MOST_REPLAYS * n_rows)
         replayed = records.sample(size, rng)
         examples: dict[int, list[tuple[Ints, Floats, Ints]]] = {}
@@ -57,7 +58,7 @@ class Regression(NamedTuple):
                 # The sandwich estimate, in which a row's cells are one cluster, at every cut.
                 entries = errors, rows, np.arange(len(rows) + 1)
                 scores = sparse.csc_array(entries, (n_rows, len(rows))) @ terms
-                fitted.spread[:, cut] = shocks @ scores @ inverse
+                spread[:, cut] = shocks @ scores @ inverse
         return fitted
 
     def drawn(self, rng: np.random.Generator) -> "Regression":

@@ -102,7 +102,7 @@ class Slots:
     def by_measure(self, by_cut: NDArray[Any]) -> list[NDArray[Any]]:
         return np.split(by_cut, self.n_cuts.cumsum()[:-1], axis=-1)
 
-    def above(self, values: Floats) -> Ints:
+    def above(self, values: Floats) -> NDArray[np.int16]:
         """(..., n_cuts): how many of a position's cells lie above each cut."""
         by_slot = np.moveaxis(values, -1, 0)
         counts = np.empty((len(self.cut_measures), *by_slot.shape[1:]), np.int16)

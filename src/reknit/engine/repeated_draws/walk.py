@@ -78,9 +78,7 @@ def walk(
                 continue
             scale, cells = slots.scales[measure], (rows[own], position, slot)
             top = scale.grade(tops[rows[own], slot])
-            extremes = _extremes(
-                len(scale.cuts), *highest[measure][:, own], top, amounts[own, slot]
-            )
+            extremes = _extremes(len(scale.cuts), highest[measure][:, own], top, amounts[own, slot])
             scarcity = _scarcity(slots, slot, others[own, : len(slots.measures)], means[own, slot])
             direct = np.concatenate([extremes, scarcity, unseen[own]], 1)
             yield Step(*cells, nearby[own], general[own], direct)
@@ -115,18 +113,17 @@ def _describe(slots: Slots, tally: Floats) -> tuple[Floats, Floats, Floats, list
     log_odds = np.log1p(cells) - np.log1p(counts @ own_cuts - cells)
     # The constants only bring the features near a mean of 0 and a spread of 1.
     features = [means, amounts, np.log1p(soft_tops.clip(0)) / 3 - 1, log_odds / 3 + 1]
-    return means, amounts, positions, [*features, positions > 0.5, positions > 1.5]
+    return means, amounts, positions, [*features, positions.clip(0, 1), positions.clip(1, 2) - 1]
 
 
-def _extremes(
-    n_cuts: int, here: Ints, first: Ints, second: Ints, of_slot: Ints, amount: Floats
-) -> Floats:
+def _extremes(n_cuts: int, highest: Ints, of_slot: Ints, amount: Floats) -> Floats:
     """For each cut: whether this position passes it; whether no position does, or at most one,
     which says more the more is known; and whether this slot passes it anywhere.
 
     With these in a regression, a row's first and second high values come as often as they do in the
     data. Whatever depends on a row's extremes rests on that.
     """
+    here, first, second = highest
     grades = [here, np.maximum(first, here), np.clip(here, second, first), of_slot]
     passed = np.tri(n_cuts + 1, n_cuts, -1, amount.dtype).take(np.transpose(grades), 0)
     passed[:, 1:3] = 1 - passed[:, 1:3]
