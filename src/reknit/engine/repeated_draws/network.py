@@ -71,7 +71,7 @@ class _Network(nn.Module):
     def layers(self, slots: Slots) -> tuple[Floats, ...]:
         n_nearby = self.own.shape[1]
         first = self.first[:n_nearby] + OWN_WEIGHT * self.own
-        cuts = np.concatenate([np.arange(count) for count in slots.n_cuts])
+        cuts = slots.cut_numbers
         slopes = (self.common + self.by_cut).numpy()[slots.cut_measures, :, cuts]
         return (
             self.first[n_nearby:].numpy(),

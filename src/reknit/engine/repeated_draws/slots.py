@@ -77,6 +77,12 @@ class Slots:
         # The cuts of all measures stand in one list.
         self.n_cuts = np.array([len(scale.cuts) for scale in self.scales], dtype=np.int64)
         self.cut_measures = np.arange(len(self.scales)).repeat(self.n_cuts)
+        self.cut_numbers = np.array([n for count in self.n_cuts for n in range(count)], np.int64)
+        # By slot and cut, the slot of the same part that has the cut's measure, or else itself.
+        beside = (self.parts[:, None, None] == self.parts) & (
+            self.cut_measures[:, None] == self.measures
+        )
+        self.beside = (2 * beside + np.eye(len(kept))[:, None]).argmax(2) if len(kept) else kept
         self.usual = np.zeros(self.columns.shape)  # each column's mean score, once that is learnt
 
     def learn_usual(self, values: Floats) -> None:

@@ -22,7 +22,7 @@ class Step(NamedTuple):
 
 def count_direct(slots: Slots) -> int:
     """The most direct terms that a step has."""
-    return 6 * int(slots.n_cuts.max()) + len(slots.measures) + 7
+    return 6 * int(slots.n_cuts.max()) + 2 * len(slots.cut_measures) + len(slots.measures) + 7
 
 
 def walk(
@@ -73,6 +73,9 @@ def walk(
                 strict=True,
             )
         ]
+        grades = np.transpose(
+            [slots.scales[m].grade(values[rows, position, s]) for s, m in enumerate(slots.measures)]
+        )
         for slot, measure in enumerate(slots.measures):
             if not len(own := np.flatnonzero(wanted[rows, position, slot])):
                 continue
@@ -80,12 +83,19 @@ def walk(
             top = scale.grade(tops[rows[own], slot])
             extremes = _extremes(len(scale.cuts), highest[measure][:, own], top, amounts[own, slot])
             scarcity = _scarcity(slots, slot, others[own, : len(slots.measures)], means[own, slot])
-            direct = np.concatenate([extremes, scarcity, unseen[own]], 1)
+            # The other measures' extremes, so that those of all come together as they should.
+            seconds = np.transpose([np.clip(h[0, own], h[2, own], h[1, own]) for h in highest])
+            across = [
+                seconds[:, slots.cut_measures] > slots.cut_numbers,
+                grades[own][:, slots.beside[slot]] > slots.cut_numbers,
+            ]
+            direct = np.concatenate([extremes, *across, scarcity, unseen[own]], 1)
             yield Step(*cells, nearby[own], general[own], direct)
             found = values[cells]
             scores[cells] = scale.score(found)
             tops[rows[own], slot] = np.fmax(tops[rows[own], slot], found)
-            highest[measure][0, own] = np.maximum(highest[measure][0, own], scale.grade(found))
+            grades[own, slot] = scale.grade(found)
+            highest[measure][0, own] = np.maximum(highest[measure][0, own], grades[own, slot])
             nearby[own, slot] = scores[cells] - usual[position, slot]
             nearby[own, around[0].size + slot] = 0
         now = _tally(slots, values[rows, position], scores[rows, position], usual[position])
