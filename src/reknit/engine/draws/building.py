@@ -9,11 +9,15 @@ from reknit.arrays import Floats, Ints
 from reknit.engine.draws.conditional import Analysis, Conditional, declared_inputs
 from reknit.engine.draws.follow_ups import find_follow_ups
 from reknit.engine.draws.regression import Estimate
-from reknit.engine.draws.support import Support, tamed
+from reknit.engine.draws.statistics import (
+    class_statistics,
+    least_squares,
+    n_varying,
+    ordered_statistics,
+)
 from reknit.engine.draws.table import Completed
 from reknit.engine.draws.terms import (
     BEND,
-    LEAST_EVIDENCE,
     MOST_FACTORS,
     Terms,
     blends_for,
@@ -27,11 +31,8 @@ ROWS_PER_PREDICTOR = 3
 ROWS_PER_PRODUCT = 20
 MOST_PRODUCTS = 30
 SEARCHES = 3
-MOST_CLASS_TERMS = 150
-BULK = 2.5  # standard deviations, within which a distribution's shape is free
-FEW_BINS = 10
-SPIKE_SHARE = 0.1
-LOG_ODDS_SPREAD = 2.5  # the prior of an effect between neighbouring levels
+PINNED = 1e6
+LEAST_ROUGHNESS = 0.01  # a variance of log counts
 
 
 def build(
@@ -44,11 +45,11 @@ def build(
     ]
     if len(fits) == 1:
         return fits[0]
-    sample = [conditional.recorded(table, analyses) for conditional, _ in fits]
+    sample = [conditional.learned(table, analyses) for conditional, _ in fits]
     heights = [
         fit[0].regression.evaluate(fit[1], own)[1] for fit, own in zip(fits, sample, strict=True)
     ]
-    return fits[int(heights[1] > heights[0] + LEAST_EVIDENCE / 2)]
+    return fits[int(heights[1] > heights[0])]
 
 
 def _scales(table: Completed, place: int, analyses: Sequence[Analysis]) -> list[Floats]:
@@ -57,7 +58,7 @@ def _scales(table: Completed, place: int, analyses: Sequence[Analysis]) -> list[
     if table.censored[:, place].any():
         return [support.even if support.kind == "logs" else support.plain]
     for likelihood, _ in analyses:  # an outcome is modelled as it is analysed
-        if likelihood.outcome_reads == {place} and likelihood.model.family == "linear":
+        if likelihood.model.outcome_reads == {place} and likelihood.model.family == "linear":
             analysed = likelihood.model.outcome[0].evaluate({place: support.centre})[:, 0]
             if np.isfinite(analysed).all() and not likelihood.model.outcome[0].is_column:
                 return [support.standard(analysed)]
@@ -67,7 +68,7 @@ def _scales(table: Completed, place: int, analyses: Sequence[Analysis]) -> list[
 def _built(
     table: Completed, place: int, per_cluster: bool, analyses: Sequence[Analysis], first: Floats
 ) -> tuple[Conditional, Estimate]:
-    support, rows = table.supports[place], table.recorded_rows(place, per_cluster)
+    support, rows = table.supports[place], table.learned_rows(place, per_cluster)
     declared = declared_inputs(table, place, rows, analyses)
     found = support.classes[support.locate(table.codes[rows, place])]
     target = (
@@ -79,19 +80,26 @@ def _built(
     inputs = terms.factors(table, rows, declared)[main]
     if support.kind == "classes":
         base = np.log(support.class_share)
-        statistics, n_main = _class_statistics(support, found, inputs)
+        statistics, n_main = class_statistics(support, found, inputs)
         start, unit = np.zeros(statistics.shape[1] + n_main * len(main)), 1.0
     else:
-        base, statistics = _ordered_statistics(support, first, table.censored[:, place].any())
-        (start, unit), n_main = _least_squares(support, statistics, found, inputs), 1
+        base, statistics = ordered_statistics(support, first, table.censored[:, place].any())
+        if support.is_number and not (support.is_bell or table.censored[:, place].any()):
+            # No row says how an odd shape goes on past the recorded values, so it is made to fall.
+            seen = first[found[~table.gaps[rows, place]]]
+            base = base - (first - first.clip(seen.min(initial=0), seen.max(initial=0))) ** 2 / 2
+        (start, unit), n_main = least_squares(support, statistics, found, inputs), 1
     terms = terms.extended([(own, factor, 0) for own in range(n_main) for factor in main.tolist()])
     penalty = np.full(len(start), unit**-2)
     # The prior leaves level and spread to the data, and holds the rest of the shape more firmly.
     penalty[: statistics.shape[1]] = 1
     penalty[:n_main] = (4 * unit) ** -2
     if support.is_number and statistics.shape[1] > 1:
-        penalty[statistics.shape[1] - 1] = penalty[0]
-    conditional = Conditional(place, terms, base, statistics, penalty, per_cluster)
+        # In the bulk the bend is the square over again, and only the square holds the tails down.
+        penalty[BEND], penalty[statistics.shape[1] - 1] = PINNED, penalty[0]
+    conditional = Conditional(
+        place, terms, base, statistics, penalty, not support.is_number, per_cluster
+    )
     n_effects = 0 if per_cluster else len(table.first_rows)
     return _refitted(conditional, Estimate(start, np.zeros(n_effects), unit / 4), table, analyses)
 
@@ -101,7 +109,7 @@ def refined(
 ) -> tuple[Conditional, Estimate]:
     """With the curves, interactions and uneven spread that the recorded rows show."""
     place, plain = conditional.place, conditional.terms
-    support, rows = table.supports[place], table.recorded_rows(place, conditional.per_cluster)
+    support, rows = table.supports[place], table.learned_rows(place, conditional.per_cluster)
     room = min(MOST_PRODUCTS, len(rows) // ROWS_PER_PRODUCT)
     main = plain.triples[plain.triples[:, 0] == 0, 1]
     if not (room and len(main)):
@@ -114,9 +122,9 @@ def refined(
     conditional = replace(conditional, terms=replace(plain, blends=blends))
     pool = np.r_[strongest, len(factors) + np.arange(len(blends))]
     factors = conditional.factors(table, rows, analyses)
-    tried = 1 if table.censored[:, place].any() else min(conditional.statistics.shape[1], 4)
+    tried = 1 if table.censored[:, place].any() else n_varying(support)
     for _ in range(SEARCHES):
-        sample = conditional.recorded(table, analyses)
+        sample = conditional.learned(table, analyses)
         best, n_tried = shortlist(conditional.regression, estimate, sample, factors, pool, tried)
         wide, padded = _with_terms(conditional, estimate, best)
         held = set(map(tuple, conditional.terms.triples.tolist()))
@@ -147,12 +155,17 @@ def with_favoured_values(
     place = conditional.place
     if not table.supports[place].is_number or table.censored[:, place].any():
         return conditional, estimate
-    sample = conditional.recorded(table, analyses)
+    sample = conditional.learned(table, analyses)
     counts, smooth = np.bincount(sample.found, minlength=len(conditional.base)), conditional.base
-    for _ in range(2):
+    for _ in range(3):
         expected = conditional.regression.evaluate(estimate, sample)[0].sum(1)
-        # One imagined row in each bin, where the smooth curve expects it.
-        base = smooth + np.log((counts + 1) / (expected * np.exp(smooth - conditional.base) + 1))
+        expected *= np.exp(smooth - conditional.base)
+        # The counts are trusted as far as they vary more than chance explains (empirical Bayes).
+        excess = np.sum((counts - expected) ** 2 - counts) / np.sum(expected**2 + counts)
+        if excess < LEAST_ROUGHNESS:
+            break
+        imagined = max(1 / excess, 0.5)
+        base = smooth + np.log((counts + imagined) / (expected + imagined))
         conditional = replace(conditional, base=base)
         estimate = conditional.regression.fit(estimate, sample)
     return conditional, estimate
@@ -173,7 +186,7 @@ def with_follow_ups(
 def _refitted(
     conditional: Conditional, estimate: Estimate, table: Completed, analyses: Sequence[Analysis]
 ) -> tuple[Conditional, Estimate]:
-    return conditional, conditional.regression.fit(estimate, conditional.recorded(table, analyses))
+    return conditional, conditional.regression.fit(estimate, conditional.learned(table, analyses))
 
 
 def _with_terms(
@@ -205,12 +218,15 @@ def _main_effects(
         int
     )
     plain, even = (_strength(table.features[each][:, rows], own) for each in (skewed, skewed + 1))
-    chosen, spare = skewed + (even > plain), skewed + (even <= plain)
+    named = [c for own, _ in analyses for c in own.model.reads | own.model.outcome_reads]
+    named = named if place in named else []
+    # An outcome meets its covariates on the scales of the formula.
+    outcomes = [c for own, _ in analyses for c in own.model.outcome_reads]
+    as_analysed = named if place in outcomes else outcomes
+    is_even = (even > plain) & ~np.isin(table.owners[skewed], as_analysed)
+    chosen, spare = skewed + is_even, skewed + ~is_even
     usable = np.union1d(np.setdiff1d(usable, skewed), chosen)
-    named = [
-        column for analysis, _ in analyses for column in analysis.reads | analysis.outcome_reads
-    ]
-    is_named = np.isin(table.owners[usable], named if place in named else [])
+    is_named = np.isin(table.owners[usable], named)
 
     def strongest(features: Floats, most: int) -> Ints:
         if len(usable) <= most:
@@ -240,63 +256,3 @@ def _main_effects(
 def _strength(features: Floats, target: Floats) -> Floats:
     centred = features - features.mean(1, keepdims=True)
     return np.linalg.norm(centred @ target.T, axis=1) / (np.linalg.norm(centred, axis=1) + 1e-9)
-
-
-def _ordered_statistics(support: Support, first: Floats, censored: bool) -> tuple[Floats, Floats]:
-    """The base, and the statistics. A number's last one is its square, which sets its spread.
-
-    The others grow more slowly than that, so no term can turn the tails upwards.
-    """
-    if len(first) <= 2:
-        return np.log(support.share), first[:, None]
-    square = -(first**2) / 2
-    if censored:
-        # Nothing shows the shape beyond a limit, so the column is normal, or else lognormal.
-        slope = np.log(support.centre) if support.kind == "logs" else 0
-        return np.log(support.widths) - slope, np.c_[first, square]
-    even = support.even if support.is_skewed else first
-    other = tamed(support.plain) if np.array_equal(first, support.even) else support.even
-    bounded = even.clip(-BULK, BULK)
-    statistics = [
-        first,
-        bounded * (bounded / 2 - even),
-        other - first * (support.share @ (first * other)),
-    ]
-    statistics[2] = statistics[2] if support.is_skewed else bounded**3 / 6 - bounded / 2
-    if support.share.max() > SPIKE_SHARE:
-        statistics.append(1.0 * (np.arange(len(first)) == support.share.argmax()))
-    shape = np.eye(len(first)) if len(first) <= FEW_BINS else bounded**4 / 24 - bounded**2 / 4
-    return np.log(support.share), np.c_[*statistics, shape, square]
-
-
-def _least_squares(
-    support: Support, statistics: Floats, found: Ints, inputs: Floats
-) -> tuple[Floats, float]:
-    """Coefficients to start from, and the size that an effect is unlikely to pass."""
-    first, alone = statistics[:, 0], np.zeros(statistics.shape[1])
-    factors = np.vstack([np.ones(len(found)), inputs])
-    slopes = np.linalg.solve(factors @ factors.T + np.eye(len(factors)), factors @ first[found])
-    squares = np.sum((first[found] - slopes @ factors) ** 2) + 0.1
-    step = np.median(np.abs(np.diff(first))) if len(first) > 1 else 1
-    precision = 1 / (squares / max(len(found) - len(factors), 1) + step**2 / 12)
-    if support.is_number and len(first) > 2:
-        # That normal regression, less what a base of the bins' shares already does.
-        alone[0], alone[-1] = precision * slopes[0], max(precision - (len(alone) > 2), 0)
-    else:
-        slopes[:] = 0
-    return np.r_[alone, precision * slopes[1:]], float(min(2 * precision, LOG_ODDS_SPREAD / step))
-
-
-def _class_statistics(support: Support, found: Ints, inputs: Floats) -> tuple[Floats, int]:
-    """Scores for the classes, best predicted first, and then a mark for each class.
-
-    With as many scores as classes this is multinomial regression, and with fewer its reduced rank.
-    """
-    root, marks = np.sqrt(support.class_share), np.eye(len(support.class_share))
-    centred = inputs - inputs.mean(1, keepdims=True)
-    across = centred @ (marks[found] / root - root)
-    explained = across.T @ np.linalg.solve(centred @ centred.T + np.eye(len(centred)), across)
-    scores = np.linalg.eigh(explained - np.outer(root, root))[1][:, :0:-1] / root[:, None]
-    n_scores = int(np.clip(MOST_CLASS_TERMS // max(len(inputs), 1), 1, min(scores.shape[1], 8)))
-    scores = scores[:, :n_scores] / np.ptp(scores[:, :n_scores], axis=0) * 2
-    return np.c_[scores, marks], n_scores

@@ -13,8 +13,10 @@ from reknit import progress
 from reknit.arrays import Floats, Ints
 from reknit.engine.draws.building import build, refined, with_favoured_values, with_follow_ups
 from reknit.engine.draws.conditional import Analysis, Conditional
+from reknit.engine.draws.evident import bent_formula
 from reknit.engine.draws.limits import beyond_limits
-from reknit.engine.draws.outcomes import Likelihood, models_for
+from reknit.engine.draws.models import Model, formulas_for, joint, readable
+from reknit.engine.draws.outcomes import Likelihood
 from reknit.engine.draws.regression import Estimate
 from reknit.engine.draws.start import Start
 from reknit.engine.draws.support import Support
@@ -26,7 +28,7 @@ N_CHAINS = 5
 MOST_CELLS = 500_000
 FEWEST_ROWS = 5_000
 REPLAYED = 5  # sweeps
-SETTLING = 2  # sweeps after each change to the regressions
+SETTLING = 3  # sweeps after each change to the regressions
 SWEEPS = (10, 24)  # of each chain: the fewest, and the most that a small table gets
 SWEPT_CELLS = 130_000  # by each chain, within those limits
 CELLS_PER_STEP = 400  # what a column's step costs besides its rows
@@ -36,12 +38,31 @@ STILL_DRAWS = 23  # of a column without gaps; a prime, so that chains and sweeps
 class _Chain:
     """Draws each model's parameters given the completed table, then its gaps, and so on."""
 
-    def __init__(self, table: Completed, likelihoods: Sequence[Likelihood]) -> None:
-        self.table, self.likelihoods = table, likelihoods
-        self.slopes: list[Floats | None] = [None] * len(likelihoods)
+    def __init__(self, table: Completed, models: Sequence[Model]) -> None:
+        self.table = table
+        self.likelihoods = [Likelihood.prepare(model, table.codes) for model in models]
+        self.slopes: list[Floats | None] = [None] * len(models)
+        outcomes_of: dict[int, list[int]] = {}
+        # A likelihood has no cluster effects, so with clusters it only adds to a regression on all.
+        for model in models if table.clusters is None else ():
+            for place in model.reads - model.outcome_reads if model.weighs else ():
+                outcomes_of.setdefault(place, []).extend(model.outcome_reads)
+        table.outcomes_of = outcomes_of
         self.analyses: list[Analysis] = []
         self.fits: dict[int, tuple[Conditional, Estimate]] = {}
         self.drawn: dict[int, Floats] = {}
+
+    def settled(
+        self, per_cluster: dict[int, bool], n_sweeps: int, rng: np.random.Generator
+    ) -> Self:
+        """Build the regressions of these columns step by step, sweeping after each change."""
+        self.draw_analyses(rng)
+        self.fits = {p: build(self.table, p, own, self.analyses) for p, own in per_cluster.items()}
+        for change in (with_favoured_values, refined, with_follow_ups):
+            for _ in range(n_sweeps):
+                self.sweep(rng)
+            self.fits = {p: change(*fit, self.table, self.analyses) for p, fit in self.fits.items()}
+        return self
 
     def draw_analyses(self, rng: np.random.Generator) -> None:
         self.analyses = []
@@ -54,7 +75,7 @@ class _Chain:
     def sweep(self, rng: np.random.Generator) -> None:
         self.draw_analyses(rng)
         for place, (conditional, estimate) in self.fits.items():
-            sample = conditional.recorded(self.table, self.analyses)
+            sample = conditional.learned(self.table, self.analyses)
             estimate, self.drawn[place] = conditional.regression.update(estimate, sample, rng)
             self.fits[place] = conditional, estimate
             self.redraw(place, rng)
@@ -120,8 +141,7 @@ class Chains:
             for question, follow_ups in task.follow_up_places().items()
         }
         Start.fit(table, rng).fill(table, rng.random((len(codes), len(table.even))))
-        models = models_for(task.analysis, columns, codes)
-        chain = _Chain(table, [Likelihood.prepare(model, table.codes) for model in models])
+        formulas = formulas_for(task.analysis, columns, table)
         order = np.argsort(table.open.sum(0), kind="stable").tolist()
         order = [place for place in order if columns[place].role != "context"]
         gappy = [place for place in order if table.open[:, place].any()]
@@ -133,16 +153,18 @@ class Chains:
             np.clip(SWEPT_CELLS // ((len(codes) + CELLS_PER_STEP) * len(gappy) or 1), *SWEEPS)
         )
 
-        with progress.task("Fitting the draws", N_CHAINS + 4) as advance:
-            chain.draw_analyses(rng)
-            chain.fits = {p: build(table, p, per_cluster[p], chain.analyses) for p in gappy}
-            for change in (with_follow_ups, refined, with_favoured_values, with_follow_ups):
-                for _ in range(max(SETTLING, n_sweeps // 7)):
-                    chain.sweep(rng)
-                chain.fits = {
-                    p: change(*fit, table, chain.analyses) for p, fit in chain.fits.items()
-                }
-                advance(1)
+        with progress.task("Fitting the draws", N_CHAINS + 2) as advance:
+            settling = (
+                {place: per_cluster[place] for place in gappy},
+                max(SETTLING, n_sweeps // 7),
+                rng,
+            )
+            chain = _Chain(table, joint(formulas, columns, table)).settled(*settling)
+            if task.clusters is None and not any(own.model.weighs for own in chain.likelihoods):
+                bent = readable(bent_formula(table, columns), columns, table)
+                if bent:
+                    chain = _Chain(table, joint(bent + formulas, columns, table)).settled(*settling)
+            advance(2)
             start, states, moments = Start.of(table), [], []
             for _ in range(N_CHAINS):
                 branch = chain.branch(start, rng)
@@ -155,7 +177,8 @@ class Chains:
         kept = np.arange(len(states)).reshape(N_CHAINS, -1).T[2:].ravel().tolist()
         paths = [np.array(own)[kept] for own in zip(*states, strict=True)]
         fitted = {
-            p: (chain.fits[p][0], path) for p, path in zip(gappy, paths[len(models) :], strict=True)
+            p: (chain.fits[p][0], path)
+            for p, path in zip(gappy, paths[len(chain.likelihoods) :], strict=True)
         }
         for place in set(order) - set(gappy):
             fitted[place] = _still(
@@ -168,7 +191,7 @@ class Chains:
             supports,
             Start.average(moments),
             list(chain.likelihoods),
-            paths[: len(models)],
+            paths[: len(chain.likelihoods)],
             list(conditionals),
             list(own_paths),
             n_sweeps - 2,
@@ -237,9 +260,9 @@ def _still(
 ) -> tuple[Conditional, Floats]:
     """The regression of a column that had no gap, for the rows that come later."""
     given = chain.table, chain.analyses
-    fit = refined(*build(chain.table, place, per_cluster, chain.analyses), *given)
-    conditional, estimate = with_favoured_values(*fit, *given)
-    sample = conditional.recorded(*given)
+    fit = with_favoured_values(*build(chain.table, place, per_cluster, chain.analyses), *given)
+    conditional, estimate = with_follow_ups(*refined(*fit, *given), *given)
+    sample = conditional.learned(*given)
     return conditional, conditional.regression.draws(estimate, sample, rng, STILL_DRAWS)
 
 

@@ -32,6 +32,7 @@ class Conditional:
     base: Floats  # (n_bins,)
     statistics: Floats  # (n_bins, n_statistics)
     penalty: Floats
+    is_discrete: bool
     per_cluster: bool  # whether a cluster has one value, and so counts as one row
     gates: Sequence[FollowUps] = ()
 
@@ -42,29 +43,32 @@ class Conditional:
             "base": self.base,
             "statistics": self.statistics,
             "penalty": self.penalty,
+            "is_discrete": self.is_discrete,
             "per_cluster": self.per_cluster,
             "gates": [own.state() for own in self.gates],
         }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Conditional":
-        arrays = state["base"], state["statistics"], state["penalty"]
+        arrays = state["base"], state["statistics"], state["penalty"], state["is_discrete"]
         terms, gates = Terms.restore(state["terms"]), list(map(FollowUps.restore, state["gates"]))
         return cls(state["place"], terms, *arrays, state["per_cluster"], gates)
 
     @cached_property
     def regression(self) -> Regression:
-        return Regression(self.base, self.statistics, self.terms.triples[:, 0], self.penalty)
+        return Regression(
+            self.base, self.statistics, self.terms.triples[:, 0], self.penalty, self.is_discrete
+        )
 
     def factors(self, table: Completed, rows: Ints, analyses: Sequence[Analysis]) -> Floats:
         return self.terms.factors(table, rows, declared_inputs(table, self.place, rows, analyses))
 
-    def sample(self, table: Completed, rows: Ints, analyses: Sequence[Analysis]) -> Sample:
+    def sample(
+        self, table: Completed, rows: Ints, analyses: Sequence[Analysis], weighed: bool = True
+    ) -> Sample:
         support, offset = table.supports[self.place], None
-        for likelihood, drawn in analyses:
-            # Without skew, the column's own regression already contains a plain linear analysis.
-            needed = not (self.per_cluster or (likelihood.is_plain and not support.is_skewed))
-            if needed and self.place in likelihood.reads - likelihood.outcome_reads:
+        for likelihood, drawn in analyses if weighed and not self.per_cluster else ():
+            if likelihood.model.weighs and self.place in likelihood.model.reads:
                 own = likelihood.by_bin(drawn, table.codes[rows], self.place, support.class_codes)
                 offset = own if offset is None else offset + own
         return Sample(
@@ -74,8 +78,9 @@ class Conditional:
             None if table.clusters is None or self.per_cluster else table.clusters[rows],
         )
 
-    def recorded(self, table: Completed, analyses: Sequence[Analysis]) -> Sample:
-        return self.sample(table, table.recorded_rows(self.place, self.per_cluster), analyses)
+    def learned(self, table: Completed, analyses: Sequence[Analysis]) -> Sample:
+        rows = table.learned_rows(self.place, self.per_cluster)
+        return self.sample(table, rows, analyses, self.place not in table.outcomes_of)
 
     def draw(
         self,
@@ -93,7 +98,7 @@ class Conditional:
         support, effects = table.supports[self.place], None
         if table.clusters is not None and not self.per_cluster:
             noise = ndtri((uniform[table.first_rows] * 2**26 % 1).clip(1e-9, 1 - 1e-9))
-            effects = self.regression.draw_effects(drawn, self.recorded(table, analyses), noise)
+            effects = self.regression.draw_effects(drawn, self.learned(table, analyses), noise)
         # A cluster's means must not move while its rows are drawn.
         n_parts = 1 + len(rows) // ROWS_AT_ONCE if table.clusters is None else 1
         for part in np.array_split(rows, n_parts) if n_parts > 1 else [rows]:
@@ -106,7 +111,9 @@ class Conditional:
                 log_odds += shifts[support.class_codes.astype(int), None]
             if (limits := table.limits(self.place, part)) is not None:
                 log_odds += support.log_share_within(*limits)
-            below = chances(log_odds)[0].cumsum(0)[:-1] < uniform[part]
+            probabilities, normaliser = chances(log_odds)
+            assert np.isfinite(normaliser).all()  # or else the lowest bin would pass for a draw
+            below = probabilities.cumsum(0)[:-1] < uniform[part]
             # The low digits of the number that chose the bin are still unused.
             codes = support.pick(below.sum(0), uniform[part] * 2**13 % 1, limits)
             if self.per_cluster and table.clusters is not None:
@@ -121,6 +128,6 @@ def declared_inputs(
     inputs = [
         likelihood.inputs(table.codes[rows])[:, likelihood.beyond_main_effects].T
         for likelihood, _ in analyses
-        if place in likelihood.outcome_reads - likelihood.reads
+        if place in likelihood.model.outcome_reads - likelihood.model.reads
     ]
     return np.concatenate([np.empty((0, len(rows))), *inputs])

@@ -4,8 +4,7 @@ A covariate's bins are weighted by it, which makes the draws compatible with the
 (Bartlett, Seaman, White and Carpenter 2015).
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,11 +13,10 @@ import numpy as np
 from scipy.special import softmax
 
 from reknit.arrays import Floats, Mask
+from reknit.engine.draws.models import Model
 from reknit.engine.draws.regression import inverse_root
-from reknit.engine.draws.survival import survival_formula
-from reknit.errors import ReknitError
 from reknit.table.column import Column
-from reknit.table.formulas import AnalysisModel, Term, read_model
+from reknit.table.formulas import AnalysisModel, Term
 
 PRIOR_SPREAD = 5.0  # of a log ratio per standard deviation: enough to survive separation
 N_PERIODS = 12
@@ -29,32 +27,6 @@ UNDEFINED = -60.0  # the log likelihood of a value for which a term has none
 def evaluate(terms: Sequence[Term], codes: Floats) -> Floats:
     """(n_rows, the terms' total width)."""
     return np.concatenate([np.empty((len(codes), 0)), *(term.on(codes) for term in terms)], 1)
-
-
-@dataclass(frozen=True)
-class Model:
-    """The first formula's outcome, given the terms of all of them and the others' outcomes."""
-
-    formulas: tuple[AnalysisModel, ...]
-
-    @property
-    def family(self) -> str:
-        return self.formulas[0].family
-
-    @property
-    def outcome(self) -> Sequence[Term]:
-        return self.formulas[0].outcome
-
-    @cached_property
-    def terms(self) -> list[Term]:
-        """An offset or a stratum gets a slope, which contains the model that gives it none."""
-        terms = [term for formula in self.formulas for term in formula.every_term]
-        own = _reads(self.outcome)
-        return list({term.name: term for term in terms if not term.reads <= own}.values())
-
-
-def _reads(terms: Sequence[Term]) -> frozenset[int]:
-    return frozenset().union(*(term.reads for term in terms))
 
 
 @dataclass(frozen=True)
@@ -84,26 +56,12 @@ class Likelihood:
         return cls(model, inputs.mean(0).filled(0), np.where(scale > 0, scale, 1), knots)
 
     @cached_property
-    def reads(self) -> frozenset[int]:
-        return _reads(self.model.terms)
-
-    @cached_property
-    def outcome_reads(self) -> frozenset[int]:
-        return _reads(self.model.outcome)
-
-    @cached_property
     def beyond_main_effects(self) -> Mask:
         """Which inputs are more than one column as it stands."""
         terms = self.model.terms
         return np.repeat(
             [not term.is_column for term in terms], [term.width for term in terms]
         ).astype(bool)
-
-    @cached_property
-    def is_plain(self) -> bool:
-        """Whether it is a linear regression on columns as they stand."""
-        is_linear = self.model.family == "linear" and self.model.outcome[0].is_column
-        return is_linear and not self.beyond_main_effects.any()
 
     def state(self) -> dict[str, Any]:
         formulas = [formula.state() for formula in self.model.formulas]
@@ -227,28 +185,3 @@ class Likelihood:
             return -(((outcome[:, 0] - index) / own[0]) ** 2) / 2
         exposure = self._periods(outcome)[0] @ own if self.model.family == "cox" else 1
         return outcome[:, -1] * index - exposure * np.exp(index)
-
-
-def models_for(
-    states: Sequence[Mapping[str, Any]], columns: Sequence[Column], codes: Floats
-) -> list[Model]:
-    """Models whose likelihoods multiply to a joint one, and which contain the formulas.
-
-    Formulas of one outcome are joined, and a later outcome is modelled given the earlier ones.
-    """
-    formulas = []
-    for state in states:
-        with suppress(ReknitError):  # a structure has laid its columns out in another way
-            formulas.append(AnalysisModel.restore(state, columns))
-    if not any(formula.family == "cox" for formula in formulas):
-        with suppress(ReknitError):  # the names were a false lead
-            evident = survival_formula(columns)
-            formulas += [read_model(evident, columns, codes)] if evident else []
-    by_outcome: dict[frozenset[int], list[AnalysisModel]] = {}
-    for formula in formulas:
-        by_outcome.setdefault(_reads(formula.outcome), []).append(formula)
-    models: list[Model] = []
-    for outcome, own in by_outcome.items():
-        earlier = [m for m in models if not outcome & _reads([*m.outcome, *m.terms])]
-        models.append(Model((*own, *(formula for m in earlier for formula in m.formulas))))
-    return models

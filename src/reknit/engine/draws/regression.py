@@ -16,7 +16,6 @@ from scipy.linalg.lapack import dtrtri
 from reknit.arrays import Floats, Ints
 
 MOST_STEPS = 25
-SAFE_ROWS = 25  # per coefficient: with more, a posterior is close to normal
 SETTLED = 0.5  # twice the gain in log likelihood at which a fit stops
 
 
@@ -63,6 +62,7 @@ class Regression:
     statistics: Floats  # (n_bins, n_statistics)
     owners: Ints  # each term's statistic, rising
     penalty: Floats  # each coefficient's prior precision
+    is_discrete: bool
 
     @cached_property
     def _spans(self) -> list[tuple[int, slice]]:
@@ -165,14 +165,17 @@ class Regression:
         step, noise = root @ (root.T @ curve.gradient), rng.normal(size=len(root))
         # Where the data say little, the normal approximation can land far out of the posterior.
         lowest = curve.height - noise @ noise * 0.75 - 4
-        safe = len(sample.found) > SAFE_ROWS * len(root) and step @ curve.gradient < 2 * len(root)
         for share in (1, 0.5, 0.25, 0.1, 0):
             tried = _moved(estimate, curve, step + root @ noise, share)
-            if safe or self.evaluate(tried, sample)[1] >= lowest:
+            if self.evaluate(tried, sample)[1] >= lowest:
                 break
         estimate, n_effects = _with_spread(_moved(estimate, curve, step, share), curve, root)
-        return estimate, self._drawn(
-            estimate, curve, root, share * noise, n_effects, len(sample.found), rng
+        drawn, kept = self._flattened(estimate, curve, root, share * noise, n_effects, sample)
+        if self.is_discrete and not len(estimate.effects):
+            self._keep_counts(drawn, np.sqrt(kept) * share * (root @ noise), curve, sample)
+        free = max(n_effects, 3)
+        return estimate, np.append(
+            drawn, kept * estimate.spread * np.sqrt(free / rng.chisquare(free))
         )
 
     def draws(self, estimate: Estimate, sample: Sample, rng: np.random.Generator, n: int) -> Floats:
@@ -180,24 +183,32 @@ class Regression:
         curve = self.curve(estimate, sample)
         return np.array([self.update(estimate, sample, rng, curve)[1] for _ in range(n)])
 
-    def _drawn(
+    def _flattened(
         self,
         estimate: Estimate,
         curve: Curve,
         root: Floats,
         noise: Floats,
         n_effects: float,
-        n_rows: int,
-        rng: np.random.Generator,
-    ) -> Floats:
+        sample: Sample,
+    ) -> tuple[Floats, float]:
         # Maximum likelihood is too sharp by the share of the rows that the terms use up, as a
         # variance over n is. Flattening by that share leaves the mean where it was.
         used = (1 - self.penalty * (root**2).sum(1))[self.statistics.shape[1] :][self.owners == 0]
-        kept = max(1 - (1 + used.sum() + n_effects) / max(n_rows, 1), 0.5)
+        kept = max(1 - (1 + used.sum() + n_effects) / max(len(sample.found), 1), 0.5)
         drawn = kept * estimate.coefficients + np.sqrt(kept) * (root @ noise)
-        first, free = curve.information[0], max(n_effects, 3)
+        first = curve.information[0]
         drawn[0] += (1 - kept) * (first @ estimate.coefficients) / first[0]
-        return np.append(drawn, kept * estimate.spread * np.sqrt(free / rng.chisquare(free)))
+        return drawn, kept
+
+    def _keep_counts(self, drawn: Floats, error: Floats, curve: Curve, sample: Sample) -> None:
+        """On average a posterior expects the counts seen. A normal one inflates the rare ones."""
+        alone = slice(self.statistics.shape[1])
+        expected = self.evaluate(Estimate(drawn, np.empty(0), 1), sample)[0].sum(1)
+        excess = self.statistics.T @ (expected - np.bincount(sample.found, minlength=len(expected)))
+        excess -= curve.information[alone] @ error
+        correction = np.linalg.solve(curve.information[alone, alone], excess)
+        drawn[alone] -= correction / max(1, np.ptp(self.statistics @ correction) / 2)
 
     def draw_effects(self, drawn: Floats, sample: Sample, noise: Floats) -> Floats:
         """Each cluster's effect given its recorded rows, from one standard normal each."""

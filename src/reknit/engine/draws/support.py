@@ -17,8 +17,9 @@ MOST_SPIKES = 40
 MOST_CLASSES = 60
 FEWEST_SHARING = 5  # patients behind any value that is kept exactly
 TAIL_RANK = 20
+SPIKE_SHARE = 0.1
 ALIKE = 0.98  # a correlation
-LEVERAGE = 4.0  # standard deviations, beyond which a predictor grows only as a logarithm
+LEVERAGE = 6.0  # standard deviations, beyond which a predictor grows only as a logarithm
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,15 @@ class Support:
             low, high = _number_bins(column, np.sort(inner))
             inside = values.clip(low[0], high[-1])
             kind = "logs" if low[0] > 0 and _skew(np.log(inside)) < _skew(inside) / 2 else "numbers"
-        counts = np.bincount(cls(low, high, low, kind).locate(values), minlength=len(low)) + 0.1
+        counts = np.bincount(cls(low, high, low, kind).locate(values), minlength=len(low))
+        imagined = np.full(len(low), 0.25)  # rows in each bin, so that none is impossible
+        if column.allowed is None and len(low) > 2:
+            # Beyond the recorded values, a tail falls as a normal one does.
+            support = cls(low, high, (counts + 1e-9) / (counts + 1e-9).sum(), kind)
+            scale = support.even if kind == "logs" else support.plain
+            inside = scale.clip(*scale[np.flatnonzero(counts)[[0, -1]]])
+            imagined *= np.exp(np.maximum(inside**2 - scale**2, -60) / 2)
+        counts = counts + imagined
         return cls(low, high, counts / counts.sum(), kind)
 
     def state(self) -> dict[str, Any]:
@@ -130,12 +139,16 @@ class Support:
         """Each bin on a scale without skew: its logarithm, or else the normal score of its rank."""
         if self.kind == "logs":
             return self.standard(np.log(self.centre))
-        return self.standard(ndtri(self.share.cumsum() - self.share / 2))
+        return self.standard(ndtri((self.share.cumsum() - self.share / 2).clip(1e-5, 1 - 1e-5)))
 
     @cached_property
     def is_skewed(self) -> bool:
         """Whether the two scales differ enough to choose between."""
         return self.is_number and abs(self.share @ (self.plain * self.even)) < ALIKE
+
+    @property
+    def is_bell(self) -> bool:
+        return not self.is_skewed and self.share.max() <= SPIKE_SHARE
 
     @cached_property
     def n_features(self) -> int:
@@ -164,21 +177,24 @@ def _skew(values: Floats) -> float:
     return abs(float(np.mean(centred**3))) / (float(np.mean(centred**2)) ** 1.5 or 1.0)
 
 
-def _reach(falling: Floats, spread: float) -> float:
-    """How far draws may go beyond the values at one end, which come largest first.
+def _reach(falling: Floats, is_score: bool) -> float:
+    """How far draws may go at one end of the values, which come largest first.
 
     Gaps missing at random can lie past every recorded value. The further the last values straggle,
     the longer the tail; where they crowd against a limit, there is none.
     """
+    top, (upper, middle) = falling[0], falling[[len(falling) // 4, len(falling) // 2]]
+    scale = np.abs(falling).max()  # squares of huge values would overflow
     fifth, inner = falling[np.minimum([FEWEST_SHARING - 1, TAIL_RANK], len(falling) - 1)]
-    end = falling[0] + min(falling[0] - fifth, spread)
-    if len(falling) > TAIL_RANK:
-        one_sign = falling[0] * inner > 0 and falling[0] * fifth > 0
-        end = min(end, fifth * (fifth / inner) ** 3 if one_sign else fifth + 3 * (fifth - inner))
-    if falling[0] < 0:
-        return min(end, falling[0] / 3)
-    # Scores and percentages stop at 0 or at a power of ten.
-    return min(end, 10.0 ** math.ceil(math.log10(falling[0])) if falling[0] else 0)
+    end = top + max(min(top - fifth, 2 * np.std(falling / scale) * scale), 4 * (upper - middle)) * (
+        top > fifth
+    )
+    if len(falling) > TAIL_RANK and fifth > inner:
+        straight = fifth + 5 * (fifth - inner)
+        end = min(end, fifth * min(fifth / inner, 9) ** 5 if top * inner > 0 else straight)
+    if top <= 0:
+        return min(end, top / 3)
+    return min(end, 10.0 ** math.ceil(math.log10(top))) if is_score else end
 
 
 def _number_bins(column: Column, values: Floats) -> tuple[Floats, Floats]:
@@ -189,8 +205,8 @@ def _number_bins(column: Column, values: Floats) -> tuple[Floats, Floats]:
     spikes, step = distinct[common], column.step
     if len(spikes) == len(distinct) or len(distinct) == 1:
         return distinct, distinct
-    spread = float(np.ptp(np.quantile(values, [0.25, 0.75])))
-    least, most = -_reach(-values, spread), _reach(values[::-1], spread)
+    is_score = values[0] >= 0 and step > 0  # such as a percentage, which stops at a power of ten
+    least, most = -_reach(-values, False), _reach(values[::-1], is_score)
     least, most = np.clip([least, most], column.least, column.most)
     if least >= most:
         return np.array([least]), np.array([most])

@@ -28,6 +28,8 @@ class Completed:
     ) -> None:
         """`first` has first values for censored cells, and `uniform` picks those of gaps."""
         self.follow_ups: Mapping[int, Sequence[int]] = {}  # by question, while fitting
+        # By covariate, while fitting: the outcomes whose likelihood weighs its draws.
+        self.outcomes_of: Mapping[int, Sequence[int]] = {}
         self.supports, self.given, self.gaps = supports, codes, np.isnan(codes)
         self.censored = np.zeros(codes.shape, np.int8) if censored is None else censored
         self.open: Mask = self.gaps | (self.censored != 0)
@@ -53,8 +55,12 @@ class Completed:
         other.codes, other.features = self.codes.copy(order="F"), self.features.copy()
         return other
 
-    def recorded_rows(self, place: int, per_cluster: bool) -> Ints:
-        rows = np.flatnonzero(~self.gaps[:, place])
+    def learned_rows(self, place: int, per_cluster: bool) -> Ints:
+        """The rows that record a column, or all of them for a covariate of an outcome.
+
+        A regression that leaves the outcome out cannot ignore gaps that depend on it.
+        """
+        rows = np.flatnonzero(~self.gaps[:, place] | (place in self.outcomes_of))
         return np.intersect1d(rows, self.first_rows) if per_cluster else rows
 
     def comparable(self, place: int) -> Ints:
@@ -71,7 +77,9 @@ class Completed:
             )
 
         return np.flatnonzero(
-            (self.owners != place) & varies(self.features) & varies(self.codes[:, place])
+            ~np.isin(self.owners, [place, *self.outcomes_of.get(place, ())])
+            & varies(self.features)
+            & varies(self.codes[:, place])
         )
 
     def put(self, place: int, rows: Ints, codes: Floats) -> None:

@@ -1,11 +1,11 @@
 """What one column's regression reads: every main effect, and the curvature that the rows show."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtri
 
 from reknit.arrays import Floats, Ints
 from reknit.engine.draws.regression import Estimate, Regression, Sample, inverse_root
@@ -14,7 +14,7 @@ from reknit.engine.draws.table import Completed
 
 MOST_FACTORS = 16  # the predictors that are tried in products
 SHORTLIST = 24
-LEAST_EVIDENCE = 9.0  # a chi-square: three standard errors
+ROWS_PER_MISTAKE = 250
 BEND = 1  # the statistic that sets a number's spread
 
 
@@ -135,7 +135,8 @@ def earned(
 ) -> list[int]:
     """Of the coefficients at `new`, still zero, those that forward selection takes.
 
-    A term must explain more than the best of `n_tried` useless ones would.
+    A useless term costs a share of one row's information, while a missed one biases an effect. So
+    the bar is set to let through one useless term of the `n_tried` for every `ROWS_PER_MISTAKE`.
     """
     curve = regression.curve(estimate, sample)
     old = np.delete(np.arange(len(curve.gradient)), new)
@@ -143,7 +144,10 @@ def earned(
     overlap = curve.information[np.ix_(new, old)] @ root
     score = curve.gradient[new] - overlap @ (root.T @ curve.gradient[old])
     information = curve.information[np.ix_(new, new)] - overlap @ overlap.T
-    needed, floor = max(LEAST_EVIDENCE, 2 * math.log(n_tried) - 2), 1e-9 * information.diagonal()
+    needed, floor = (
+        chdtri(1, min(len(sample.found) / ROWS_PER_MISTAKE / n_tried, 0.15)),
+        1e-9 * information.diagonal(),
+    )
     taken: list[int] = []
     while len(taken) < min(most, len(new)):
         evidence = score**2 / np.maximum(information.diagonal(), floor + 1e-12)

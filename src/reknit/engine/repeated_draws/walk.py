@@ -89,7 +89,7 @@ def walk(
                 seconds[:, slots.cut_measures] > slots.cut_numbers,
                 grades[own][:, slots.beside[slot]] > slots.cut_numbers,
             ]
-            direct = np.concatenate([extremes, *across, scarcity, unseen[own]], 1)
+            direct: Floats = np.hstack([extremes, *across, scarcity, unseen[own]])
             yield Step(*cells, nearby[own], general[own], direct)
             found = values[cells]
             scores[cells] = scale.score(found)
