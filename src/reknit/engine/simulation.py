@@ -28,7 +28,7 @@ def simulate_rows(network: TableNetwork, encoding: Encoding, n_rows: int, seed: 
         else:
             scale = bins.working_scale()[0]
             if len(bins) == 2:
-                index = (rng.uniform(*scale, n_rows) < expected[:, 0]) * 1
+                index = (rng.uniform(scale[0], scale[1], n_rows) < expected[:, 0]) * 1
             else:  # by rank, which keeps the column's own distribution
                 ranks = (
                     (expected[:, 0] + noise[:, own[0]] * root[own[0], own[0]]).argsort().argsort()

@@ -83,7 +83,7 @@ def _built(
         statistics, n_main = class_statistics(support, found, inputs)
         start, unit = np.zeros(statistics.shape[1] + n_main * len(main)), 1.0
     else:
-        base, statistics = ordered_statistics(support, first, table.censored[:, place].any())
+        base, statistics = ordered_statistics(support, first, bool(table.censored[:, place].any()))
         if support.is_number and not (support.is_bell or table.censored[:, place].any()):
             # No row says how an odd shape goes on past the recorded values, so it is made to fall.
             seen = first[found[~table.gaps[rows, place]]]

@@ -75,7 +75,7 @@ def bent_formula(table: Completed, columns: Sequence[Column]) -> str | None:
     if not 1 < len(table.plain) <= min(MOST_COVARIATES, len(table.codes) / ROWS_PER_TERM):
         return None
     first, second = np.triu_indices(len(features))
-    gappy = table.open.any(0)[places]
+    gappy = table.open[:, places].sum(0) > 0
     bar = chdtri(1, FALSE_ALARM / max(len(first) * len(features), 1))
     best: tuple[float, str | None] = 0, None
     for own, place in enumerate(places.tolist()):
@@ -104,7 +104,7 @@ def _bends(
     target: Floats, linear: Floats, products: Floats, bar: float
 ) -> tuple[list[int], float, bool]:
     """The products that selection takes and their evidence, and whether residuals are normal."""
-    basis, taken, gain = np.linalg.qr(linear.T)[0].T, [], 0.0
+    basis, taken, gain = np.linalg.qr(linear.T)[0].T, list[int](), 0.0
     misses, left = (own - own @ basis.T @ basis for own in (target, products))
     while len(left):
         evidence = (left @ misses) ** 2 / ((left**2).sum(1) + 1e-6) / (np.mean(misses**2) + 1e-12)

@@ -144,7 +144,7 @@ class Support:
     @cached_property
     def is_skewed(self) -> bool:
         """Whether the two scales differ enough to choose between."""
-        return self.is_number and abs(self.share @ (self.plain * self.even)) < ALIKE
+        return self.is_number and abs(float(self.share @ (self.plain * self.even))) < ALIKE
 
     @property
     def is_bell(self) -> bool:
