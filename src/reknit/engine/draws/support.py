@@ -184,11 +184,8 @@ def _reach(falling: Floats, is_score: bool) -> float:
     the longer the tail; where they crowd against a limit, there is none.
     """
     top, (upper, middle) = falling[0], falling[[len(falling) // 4, len(falling) // 2]]
-    scale = np.abs(falling).max()  # squares of huge values would overflow
     fifth, inner = falling[np.minimum([FEWEST_SHARING - 1, TAIL_RANK], len(falling) - 1)]
-    end = top + max(min(top - fifth, 2 * np.std(falling / scale) * scale), 4 * (upper - middle)) * (
-        top > fifth
-    )
+    end = top + 4 * (upper - middle) * (top > fifth)
     if len(falling) > TAIL_RANK and fifth > inner:
         straight = fifth + 5 * (fifth - inner)
         end = min(end, fifth * min(fifth / inner, 9) ** 5 if top * inner > 0 else straight)
