@@ -107,6 +107,14 @@ def test_table_one_pools_beside_the_recorded_values(tables, cohort):
     assert text.loc["(others), n (%)", "Overall"].startswith("3 ")
 
 
+def test_table_one_names_its_groups_and_sets_them_side_by_side(run, impute, cohort, tmp_path):
+    stack = impute(cohort.assign(arm=np.arange(len(cohort)) % 2))
+    said = run("describe", stack, "--by", "arm", "--column", "sbp", "-o", tmp_path / "one.csv")[1]
+    assert "arm = 1" in said and "Wrote" in said
+    headers = list(pd.read_csv(tmp_path / "one.csv"))[2:]
+    assert headers[:4] == ["Overall", "arm = 0", "arm = 1", "Overall: recorded"]
+
+
 def test_recorded_values_are_not_made_up_for_tables_that_were_changed(tables):
     moved = [table.sort_values("age", ignore_index=True) for table in tables]
     assert reknit.describe(moved).recorded_mean.isna().all()

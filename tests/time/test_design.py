@@ -84,6 +84,7 @@ def test_the_command_says_what_it_found_and_takes_options(run, tmp_path):
     said = " ".join(run("inspect", source)[1].split())
     assert "'visit' gives their time" in said
     assert "--add-visits" in said
+    assert "names the patient" in said and "declared by" not in said
     assert "gives their time" not in run("inspect", source, "--time", "none")[1]
     status, said = run("inspect", source, "--cluster", "sx")
     assert status

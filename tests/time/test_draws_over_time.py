@@ -4,6 +4,7 @@ import pytest
 from scipy.special import expit
 
 from reknit import Imputer
+from reknit.reporting.summary.manuscript import method_words
 from reknit.series.paths.chains import Paths, Rows
 from reknit.series.paths.covariance import Covariance, Points
 from reknit.series.scales import Scale
@@ -108,6 +109,8 @@ def test_scheduled_visits_keep_an_effect_that_appears_at_one_of_them():
     table["score"] = np.where(dropping_out(rng, score, -1.5), np.nan, score).ravel()
     imputer = Imputer().fit(table)
     assert imputer.method_.table.visits.max() == 3
+    words = method_words(imputer, drawn=True)
+    assert "side by side" in words and "mixed" not in words
     drawn = np.mean([own.score.to_numpy().reshape(600, 4) for own in imputer.sample(table, 5)], 0)
     for arm in (0, 1):
         assert np.allclose(drawn[treated == arm].mean(0), score[treated == arm].mean(0), atol=0.15)

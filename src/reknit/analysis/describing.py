@@ -76,7 +76,7 @@ def describe(
     described.insert(4, "missing", recorded.pop("missing").where(counts))
     recorded = _by_kind(recorded, described["level"] != "").where(counts, axis=0)
     described = described.join(recorded.add_prefix("recorded_"))
-    described.attrs["notes"] = list(summary.notes())
+    described.attrs |= {"notes": list(summary.notes()), "by": by}
     return described
 
 
@@ -220,8 +220,8 @@ def _by_kind(figures: pd.DataFrame, is_share: "pd.Series[bool]") -> pd.DataFrame
 
 
 def table_one(described: pd.DataFrame) -> pd.DataFrame:
-    """The result of `describe` as text: for each group, the pooled and the recorded values."""
-    parts = {}
+    """The result of `describe` as text: the groups' pooled values, and then their recorded ones."""
+    parts, by = [], described.attrs.get("by")
     for group, rows in described.groupby("group", sort=False):
         lines = {("Patients or rows", ""): (f"{rows['n'].max():,.0f}", "", "")}
         for row in rows.to_dict("records"):
@@ -232,9 +232,11 @@ def table_one(described: pd.DataFrame) -> pd.DataFrame:
             ):
                 lines[row["column"], label] = pooled, recorded, missing * is_first
                 is_first = False
-        headers = [str(group), f"{group}: recorded", f"{group}: missing"]
-        parts[group] = pd.DataFrame(lines.values(), pd.MultiIndex.from_tuples(lines), headers)
-    table = pd.concat(parts.values(), axis=1).rename_axis(["Variable", "Summary"])
+        name = f"{by} = {group}" if by and group != OVERALL else str(group)
+        headers = [name, f"{name}: recorded", f"{name}: missing"]
+        parts.append(pd.DataFrame(lines.values(), pd.MultiIndex.from_tuples(lines), headers))
+    pooled_first = [part.iloc[:, :1] for part in parts] + [part.iloc[:, 1:] for part in parts]
+    table = pd.concat(pooled_first, axis=1).rename_axis(["Variable", "Summary"])
     return table.loc[:, (table != "").any()].reset_index()
 
 

@@ -100,7 +100,9 @@ def command(
     pooled_output.show_regression(found, found.contrasts, **beside)
     if filled := [f"{name} ({count:,})" for name, count in found.missing.items() if count]:
         how = ", as missing at random" * (assumption == "mar")
-        say(f"Imputed{how}: {', '.join(filled)}.")
+        n_rows = len(found.tables[0])
+        where = f" in the table's {n_rows:,} rows" * (n_rows != found.rows[1])
+        say(f"Imputed{where}{how}: {', '.join(filled)}.")
     if trial := found.imputer.trial_:
         say(" ".join(trial.describe(found.imputer.plan_, assumption)))
     if written := [str(path) for path in (output, report) if path]:

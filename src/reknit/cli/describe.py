@@ -50,3 +50,5 @@ def command(
         pooled_output.show_columns(dict(texts.items()), n_left=2)  # type: ignore[arg-type]
         say()
     say(" ".join(notes))
+    if output:
+        say(f"Wrote {output}.")

@@ -81,6 +81,8 @@ class Clusters(Structure):
     def settled(
         self, table: Profiles, columns: Sequence[Column], codes: Floats, entries: Entries
     ) -> tuple[Structure, Sequence[Column]]:
+        reasons = {self.cluster: "names the cluster", self.group: "names the patient"}
+        columns = [replace(c, reason=reasons[c.name]) if c.name in reasons else c for c in columns]
         if (clusters := self.clusters(table)) is None:
             return self, columns
         patients = self.patients(table, columns)

@@ -41,7 +41,7 @@ class OverTime(Method):
         gaps = np.isnan(codes) if self.real_gaps is None else self.real_gaps
         self.table = PatientTable.choose(codes, self.fixed, self.varying, timeline)
         self.held_out = held_out = [HeldOut(*np.empty((4, 0)))] * len(task.columns)
-        if len(self.fixed) or self.table.visits.max(initial=FIXED) >= 0:
+        if len(self.fixed) or self.visits_side_by_side:
             self.plain = Auto()
             clusters = (
                 None if task.clusters is None else task.clusters[first_rows(timeline.patients)]
@@ -82,6 +82,10 @@ class OverTime(Method):
         )
         self.fixed: list[int] = np.flatnonzero(fixed).tolist()
         self.varying: list[int] = np.flatnonzero(own & ~fixed).tolist()
+
+    @property
+    def visits_side_by_side(self) -> bool:
+        return bool(self.table.visits.max(initial=FIXED) >= 0)
 
     @property
     def _timeline(self) -> Timeline:

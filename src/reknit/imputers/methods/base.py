@@ -37,6 +37,11 @@ class Method(ABC):
     # Whether `draw` takes all rows of a patient or cluster at once, and makes them cohere itself.
     draws_together: bool = False
 
+    @property
+    def visits_side_by_side(self) -> bool:
+        """Whether its draws over time take each of a patient's visits as a column."""
+        return False
+
     def along(self, timeline: Timeline | None) -> Self:
         """The same fit, for rows that lie on this timeline."""
         if not self.reads_time:

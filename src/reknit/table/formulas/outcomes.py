@@ -126,7 +126,8 @@ def _survival(times: list[ast.expr], event: ast.expr, factors: Factors) -> Respo
         if place is None:
             raise ReknitError(
                 f"Cannot tell which rows of {status.name!r} are events. Code them 1, and censored "
-                "rows 0, or give a condition, as in Surv(days, status == 'relapsed')."
+                "rows 0, or give a condition, as in Surv(days, status == 2) or "
+                "Surv(days, status == 'relapsed')."
             )
         return place
 
