@@ -1,11 +1,17 @@
-"""Do pooled confidence intervals hold? Simulate studies whose true effect is 1, and count.
+"""Do pooled intervals hold? Simulate studies with a known effect, beside R's mice and smcfcs.
 
-    python benchmarks/inference.py
+    python benchmarks/inference.py [--studies NAME ...] [--repeats 100]
 
-In each study the exposure is missing in about 40% of rows, more often where the outcome is high.
+Every imputer gets the same tables, and reknit pools them all. Without Rscript, only reknit runs.
 """
 
 import argparse
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,50 +19,115 @@ from scipy.special import expit
 
 import reknit
 from reknit.analysis import pool_regression
+from reknit.engine.draws.chains import Chains
+from reknit.imputers.methods.base import Draw, Method, Task
 
-# name: (rows, the analyst's formula, the term to follow)
+M = 10
+
+
+class DrawsAlone(Method):
+    """The default engine's draws, without the wait for the network of its best guesses."""
+
+    name = "draws alone"
+
+    def fit(self, codes: np.ndarray, task: Task, patients: np.ndarray | None = None) -> None:
+        self.task, self.chains = task, Chains.fit(codes, task, patients)
+
+    def guess(self, codes: np.ndarray) -> np.ndarray:
+        return codes
+
+    def draw(self, codes: np.ndarray, draw: Draw) -> np.ndarray:
+        return self.chains.draw(codes, draw)
+
+
+class Study(NamedTuple):
+    outcome: Callable[[np.random.Generator, np.ndarray, np.ndarray], dict[str, np.ndarray]]
+    formula: str
+    term: str  # whose true coefficient is EFFECT
+    smcfcs_family: str
+
+
+EFFECT = 0.6
+N_ROWS = 400
+
+
+def normal(rng: np.random.Generator, mean: np.ndarray) -> dict[str, np.ndarray]:
+    return {"y": mean + rng.normal(size=len(mean))}
+
+
+def survival(rng: np.random.Generator, x: np.ndarray, z: np.ndarray) -> dict[str, np.ndarray]:
+    death, end = rng.exponential(4 * np.exp(-EFFECT * x - z / 2)), rng.uniform(0.5, 10, len(x))
+    return {"years": np.minimum(death, end), "died": 1 * (death < end)}
+
+
 STUDIES = {
-    "linear": (300, "outcome ~ exposure + confounder", "exposure"),
-    "binary": (300, "outcome ~ exposure + confounder", "exposure"),
-    "interaction": (1000, "outcome ~ exposure * confounder", "exposure:confounder"),
+    "linear": Study(lambda rng, x, z: normal(rng, EFFECT * x + z / 2), "y ~ x + z", "x", "lm"),
+    "logistic": Study(
+        lambda rng, x, z: {"y": rng.binomial(1, expit(EFFECT * x + z / 2 - 0.5))},
+        "y ~ x + z",
+        "x",
+        "logistic",
+    ),
+    "cox": Study(survival, "Surv(years, died) ~ x + z", "x", "coxph"),
+    "interaction": Study(
+        lambda rng, x, z: normal(rng, x / 2 + z / 2 + EFFECT * x * z), "y ~ x * z", "x:z", "lm"
+    ),
 }
 
 
-def simulate(name: str, n_rows: int, seed: int) -> pd.DataFrame:
+def simulate(study: Study, seed: int) -> pd.DataFrame:
+    """The exposure x is missing in about 40% of rows, more often where the outcome is high."""
     rng = np.random.default_rng(seed)
-    confounder, own, noise = rng.normal(size=(3, n_rows))
-    exposure = confounder / 2 + own
-    if name == "binary":
-        exposure = (exposure > 0.3) * 1.0
-    effect = 1 + confounder if name == "interaction" else 1
-    outcome = effect * exposure + confounder / 2 + noise
-    chance = expit(1.5 * (outcome - outcome.mean()) / outcome.std() - 0.4)
-    exposure[rng.random(n_rows) < chance] = np.nan
-    return pd.DataFrame({"exposure": exposure, "confounder": confounder, "outcome": outcome})
+    z = rng.normal(size=N_ROWS)
+    x = z / 2 + rng.normal(size=N_ROWS)
+    table = pd.DataFrame({"x": x, "z": z, **study.outcome(rng, x, z)})
+    driver = table.iloc[:, -1]
+    gaps = rng.random(N_ROWS) < expit((driver - driver.mean()) / driver.std() - 0.5)
+    return table.assign(x=table["x"].mask(gaps))
+
+
+def by_reknit(tables: list[pd.DataFrame], schema: dict[str, str]) -> Iterator[list[pd.DataFrame]]:
+    for seed, table in enumerate(tables):
+        yield reknit.Imputer(DrawsAlone(), schema, random_state=seed).fit(table).sample(table, M)
+
+
+def by_r(tables: list[pd.DataFrame], study: Study, peer: str) -> Iterator[list[pd.DataFrame]]:
+    with tempfile.TemporaryDirectory() as folder:
+        given, drawn = Path(folder, "given.csv"), Path(folder, "drawn.csv")
+        pd.concat(tables, keys=range(len(tables)), names=["study", None]).reset_index(0).to_csv(
+            given, index=False
+        )
+        script = Path(__file__).with_name("inference.R")
+        arguments = [script, given, drawn, peer, study.formula, study.smcfcs_family, str(M)]
+        subprocess.run(["Rscript", *arguments], check=True, stdout=subprocess.DEVNULL)
+        for _, rows in pd.read_csv(drawn).groupby("study"):
+            yield [own[tables[0].columns].reset_index(drop=True) for _, own in rows.groupby("k")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
     parser.add_argument("--repeats", type=int, default=100)
-    parser.add_argument("--imputations", type=int, default=10)
-    parser.add_argument("--method", default="auto")
     arguments = parser.parse_args()
     for name in arguments.studies:
-        n_rows, formula, term = STUDIES[name]
-        rows = []
-        for seed in range(arguments.repeats):
-            table = simulate(name, n_rows, seed)
-            imputer = reknit.Imputer(arguments.method, random_state=seed).fit(table)
-            tables = imputer.sample(table, arguments.imputations)
-            rows.append(pool_regression(tables, formula).table.loc[term])
-        pooled = pd.DataFrame(rows)
-        print(
-            f"{name:12} bias {pooled['estimate'].mean() - 1:+.3f}  "
-            f"coverage {((pooled['low'] <= 1) & (pooled['high'] >= 1)).mean():.2f}  "
-            f"width {(pooled['high'] - pooled['low']).mean():.2f}",
-            flush=True,
-        )
+        study = STUDIES[name]
+        tables = [simulate(study, seed) for seed in range(arguments.repeats)]
+        imputers = {
+            "reknit": by_reknit(tables, {}),
+            "reknit, analysis": by_reknit(tables, {"analysis": study.formula}),
+        }
+        if shutil.which("Rscript"):
+            imputers |= {peer: by_r(tables, study, peer) for peer in ("mice", "smcfcs")}
+        for imputer, imputations in imputers.items():
+            pooled = pd.DataFrame(
+                pool_regression(drawn, study.formula).table.loc[study.term] for drawn in imputations
+            )
+            print(
+                f"{name:12} {imputer:17} bias {pooled['estimate'].mean() - EFFECT:+.3f}  "
+                f"coverage {((pooled['low'] <= EFFECT) & (pooled['high'] >= EFFECT)).mean():.2f}  "
+                f"width {(pooled['high'] - pooled['low']).mean():.2f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
