@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -24,3 +26,14 @@ def run(monkeypatch, capsys):
         return ended.value.code or 0, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def brief_fit(monkeypatch):
+    """The default method, trained for a moment: for tests that do not judge its accuracy."""
+    from reknit.engine.draws import chains
+    from reknit.imputers.methods import auto
+
+    recipe_for = auto.recipe_for
+    monkeypatch.setattr(auto, "recipe_for", lambda *sizes: replace(recipe_for(*sizes), steps=3))
+    monkeypatch.setattr(chains, "SWEPT_CELLS", 0)  # as few sweeps as a large table gets

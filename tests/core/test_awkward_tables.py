@@ -60,6 +60,7 @@ def test_no_rows_at_transform(imputer):
     ],
     ids=["no gaps", "one number", "one label", "three rows", "one row", "wide", "extreme sizes"],
 )
+@pytest.mark.usefixtures("brief_fit")
 def test_odd_shapes_are_filled_and_drawn(table):
     imputer = Imputer().fit(table)
     for filled in (imputer.transform(table), *imputer.sample(table, 1), *imputer.interval(table)):

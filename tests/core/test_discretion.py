@@ -40,6 +40,7 @@ def planted_table(seed):
 @pytest.mark.parametrize(
     ("seed", "method"), [(0, "auto"), (3, "auto"), *((s, "linear") for s in (1, 2, 4, 7))]
 )
+@pytest.mark.usefixtures("brief_fit")
 def test_planted_strings_and_numbers_stay_out(seed, method, tmp_path):
     table, planted = planted_table(seed)
     imputer = reknit.Imputer(method).fit(table)

@@ -8,10 +8,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from reknit import Imputer
+
+pytestmark = pytest.mark.usefixtures("brief_fit")
 
 
 def _days(rng, n):
@@ -56,7 +58,16 @@ def random_table(kinds, n, rate, seed):
     return pd.DataFrame(columns).set_axis(rng.integers(0, n, n))
 
 
-def check(table, filled):
+def _number(value):
+    if isinstance(value, datetime.time):
+        return 3600 * value.hour + 60 * value.minute + value.second
+    if isinstance(value, datetime.date):
+        value = pd.Timestamp(value)
+    return value.value if isinstance(value, pd.Timestamp | pd.Timedelta) else float(value)
+
+
+def check(table, filled, reach=0):
+    """`reach` is how many times its recorded range a column may go past either end."""
     assert filled.dtypes.equals(table.dtypes)
     assert filled.index.equals(table.index)
     assert filled.notna().all(axis=None)
@@ -67,12 +78,14 @@ def check(table, filled):
         if name in LEVELLED:
             assert set(new) <= set(seen)
         elif name != "digits" and len(new):
-            assert seen.min() <= new.min() <= new.max() <= seen.max()
+            low, high, least, most = map(_number, (seen.min(), seen.max(), new.min(), new.max()))
+            assert low - reach * (high - low) <= least <= most <= high + reach * (high - low)
+            assert least >= 0 or low < 0
     if "float64" in table:
         assert filled["float64"].equals(filled["float64"].round(2))
 
 
-@settings(max_examples=25)
+@settings(max_examples=25, phases=[Phase.explicit, Phase.generate])  # shrinking takes minutes
 @given(
     st.lists(st.sampled_from(sorted(COLUMNS)), min_size=1, max_size=6, unique=True),
     st.integers(2, 60),
@@ -83,8 +96,9 @@ def test_random_mixed_tables(kinds, n, rate, seed):
     table = random_table(kinds, n, rate, seed)
     untouched = table.copy()
     imputer = Imputer(fill_anyway=True).fit(table)
-    for filled in (imputer.transform(table), *imputer.sample(table, 1), *imputer.interval(table)):
+    for filled in (imputer.transform(table), *imputer.interval(table)):
         check(table, filled)
+    check(table, imputer.sample(table, 1)[0], reach=4)  # a gap may lie past every recorded value
     assert table.equals(untouched)
 
 

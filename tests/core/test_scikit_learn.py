@@ -15,6 +15,7 @@ NUMBERS = with_gaps(clinic(120)[["age", "dbp", "stage"]])
 
 
 @parametrize_with_checks([Imputer()])
+@pytest.mark.usefixtures("brief_fit")
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -35,6 +36,7 @@ def test_a_pipeline_s_next_step_gets_every_cell(y):
 
 
 @pytest.mark.parametrize("output", ["pandas", "polars"])
+@pytest.mark.usefixtures("brief_fit")
 def test_set_output_keeps_values_under_their_own_names(output):
     imputer = Imputer().fit(NUMBERS)
     expected = imputer.transform(NUMBERS)

@@ -143,6 +143,7 @@ AWKWARD = {
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 @pytest.mark.parametrize("case", AWKWARD)
+@pytest.mark.usefixtures("brief_fit")
 def test_survives_awkward_tables(name, case):
     table = AWKWARD[case]()
     schema = {"columns": {"code": {"kind": "nominal"}}} if "code" in table else None
