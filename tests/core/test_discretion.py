@@ -96,3 +96,9 @@ def test_blurring_keeps_the_mean_and_stays_inside_the_range(seed):
     assert result.mean() == pytest.approx(values.mean())
     assert values.min() < result.min() < result.max() < values.max()
     assert (result != values).sum() == 10
+
+
+def test_the_median_date_is_no_patient_s_own():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.r_[np.arange(21) ** 3, np.nan], "D")
+    filled = reknit.Imputer("median").fit_transform(pd.DataFrame({"seen": days})).seen
+    assert filled[10] < filled[21] < filled[11]

@@ -78,6 +78,12 @@ def test_anatomy_holds(sign):
             assert (
                 filled[f"cal_{site}"] == filled[f"pd_{site}"] + sign * filled[f"rec_{site}"]
             ).all()
+    site = table.filter(regex="^(pd|cal|rec)_t02")
+    for name in site:
+        plain, shifted = (imputer.sample(table, 1, delta={name: d})[0][name] for d in (0, 1))
+        free = site[name].isna() & (site.isna().sum(axis=1) > 1)
+        assert (shifted - plain)[free].mean() > 0.6
+        assert (shifted - plain)[~free].eq(0).all()
 
 
 def test_a_repeated_site_is_refused():

@@ -1,6 +1,7 @@
 """`reknit impute` and `reknit inspect`."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -274,3 +275,19 @@ def test_inspect_does_not_load_pytorch():
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_editing_a_table_does_not_give_its_record_to_a_namesake(run, tmp_path):
+    run("impute", "in.csv", "-o", "out.csv", "--method", "mean")
+    record = (tmp_path / "out.cells.csv").read_bytes()
+    reknit.write(reknit.read("out.csv"), "out.parquet")
+    os.utime("out.csv", (0, 0))
+    printed = run("impute", "out.csv", "-o", "out.parquet", "--method", "mean")[1]
+    assert "out.parquet.cells.csv lists" in printed
+    assert (tmp_path / "out.cells.csv").read_bytes() == record
+
+
+def test_a_second_run_beside_a_namesake_replaces_its_own_record(run):
+    for _ in range(2):
+        printed = run("impute", "in.csv", "-o", "in.parquet", "--method", "mean")[1]
+        assert "in.cells.csv lists" in printed

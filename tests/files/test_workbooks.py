@@ -1,8 +1,10 @@
 """Formulas, durations and shared texts, stored as Excel stores them."""
 
 import datetime
+import json
 import re
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -45,7 +47,9 @@ def test_only_formulas_that_read_a_filled_cell_lose_their_result(run):
         for n in range(2, 10)
     ]
     save([["age", "weight", "guarded", "third", "both"], *rows], as_excel_stores, prepare)
-    assert run("impute", "in.xlsx", "-o", "out.xlsx", "--method", "mean")[0] == 0
+    run("impute", "in.xlsx", "-o", "out.xlsx", "--method", "mean", "--report", "out.json")
+    counts = json.loads(Path("out.json").read_text())["table"]
+    assert (counts["filled"], counts["unfilled"]) == (1, 1)
     formulas = openpyxl.load_workbook("out.xlsx").active
     assert [cell.value for cell in formulas[3]][2:] == rows[1][2:]
     results = openpyxl.load_workbook("out.xlsx", data_only=True)

@@ -30,7 +30,7 @@ def trial():
 
 @pytest.fixture(scope="module")
 def imputer(trial):
-    return reknit.Imputer().fit(trial)
+    return reknit.Imputer(schema={"analysis": MODEL}).fit(trial)
 
 
 @pytest.fixture(scope="module")
@@ -114,3 +114,12 @@ def test_the_command_reports_and_plots_what_python_finds(run, found, trial, tmp_
     assert status == 0
     assert json.loads(output)["tipping_point"] == pytest.approx(found.delta)
     assert (tmp_path / "tip.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_draws_follow_the_formula_or_say_that_they_do_not(imputer, trial):
+    formula, options = "score ~ arm * start", {"column": "score", "term": "arm", "m": 2}
+    fresh = reknit.Imputer()
+    for own, warns in ((imputer, True), (fresh, False)):
+        notes = reknit.tipping_point(own, trial, formula, deltas=[1], **options).baseline.notes
+        assert any("arm:start may be weakened" in note for note in notes) == warns
+    assert list(fresh.schema.analysis) == [formula]

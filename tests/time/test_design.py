@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import reknit
 from reknit import Imputer, ReknitError, Schema
 from reknit.table.plan import find_structure
 
@@ -103,3 +104,20 @@ def test_a_few_numbered_centres_are_labels_and_a_hospital_number_can_be_a_patien
     assert Imputer("mean").fit(few).columns_.kind["centre"] == "nominal"
     renamed = LONG.rename(columns={"patient_id": "hospital_number"})
     assert design(renamed) == ("hospital_number", "visit", None)
+
+
+def test_a_batch_beside_a_duration_is_no_patient_over_time():
+    rng = np.random.default_rng(1)
+    lengths = {"years": rng.integers(40, size=240), "months": rng.integers(12, size=240)}
+    table = pd.DataFrame({"batch_id": PATIENT, **lengths, "sbp": rng.normal(130, 15, 240).round()})
+    assert design(table) == (None, None, None)
+    assert design(LONG.rename(columns={"patient_id": "mouse_id"})) == ("mouse_id", "visit", None)
+
+
+def test_a_time_that_one_patient_s_label_spells_is_not_saved(tmp_path):
+    table = LONG.assign(visit=[f"day {7 * visit}" if visit else "baseline" for visit in VISIT])
+    table.loc[5, "visit"] = "day 4371"
+    Imputer("mean").fit(table).save(tmp_path / "model")
+    assert b"4371" not in (tmp_path / "model").read_bytes()
+    order = reknit.load(tmp_path / "model").view(table[::-1]).placement.timeline.order
+    assert (VISIT[::-1][order] == VISIT).all()

@@ -13,11 +13,11 @@ from reknit.analysis.results import AnalysisResult, contrast_weights
 from reknit.analysis.stacks import Stack, read_stack
 from reknit.errors import ReknitError
 from reknit.settings import check_level
-from reknit.table.formulas import Term, parse
+from reknit.table.formulas import parse
 from reknit.table.formulas.outcomes import family_named
 from reknit.table.formulas.syntax import with_family
 from reknit.table.frames import Table, as_frame
-from reknit.table.plan import Plan, find_structure
+from reknit.table.plan import find_structure
 from reknit.table.schema import Schema, SchemaLike, as_schema
 from reknit.trials.assumptions import MAR
 from reknit.words import counted
@@ -59,13 +59,13 @@ def analyse(
     assumption
         As for `Imputer.sample`. With `[trial]`, a long table first gets rows for missed visits.
     """
+    from reknit.imputers.compatibility import follows, weakening
     from reknit.imputers.imputer import Imputer
     from reknit.imputers.methods import make_method
     from reknit.imputers.trial_rows import for_analysis
 
     frame = as_frame(table)
-    asked = formula if family is None else with_family(formula, family_named(family))
-    schema = _for_formula(as_schema(schema), asked, frame)
+    asked, schema = for_formula(as_schema(schema), formula, family, frame)
     # Mistakes in the request show before any training.
     check_level(level)
     make_method(method).check_draws(FEWEST_IMPUTATIONS if m is None else m)
@@ -89,14 +89,8 @@ def analyse(
     if n_added := len(frame) - n_given:
         notes.append(f"Rows were added for {counted(n_added, 'missed visit')}.")
     imputed = (variables.encode(frame) != variables.codes[0]) & ~pd.isna(variables.codes[0])
-    # Rows over time and repeated columns are drawn by models of their own, which take no formula.
-    drawer, repeats = imputer.method_, imputer.plan_.method_columns.repeats
-    compatible = drawer.name == "auto" and not (drawer.reads_time or repeats)
-    bent = (_bends(term, variables.names, imputer.plan_) for term in regression.model.terms)
-    if imputed.any() and not compatible and any(bent):
-        notes.append(
-            "These draws do not follow the formula, so its interactions and curves may be weakened."
-        )
+    missing = dict(zip(variables.names, imputed.sum(0).tolist(), strict=True))
+    notes += weakening(imputer, [asked], [name for name, count in missing.items() if count])
     try:
         complete_cases, n_complete = regression.complete_cases(frame, level)
     except ReknitError as error:
@@ -108,29 +102,23 @@ def analyse(
         contrasts=pooled.contrast(*contrasts) if contrasts else None,
         complete_cases=complete_cases,
         n_complete=n_complete,
-        missing=dict(zip(variables.names, imputed.sum(0).tolist(), strict=True)),
+        missing=missing,
         chosen=m is None,
-        compatible=compatible and assumption == MAR,
+        compatible=follows(imputer, asked) and assumption == MAR,
         assumption=assumption,
         imputer=imputer,
         tables=tables,
     )
 
 
-def _bends(term: Term, names: list[str], plan: Plan) -> bool:
-    """Draws over time already let a fixed column, such as a trial's arm, have its own course."""
-    columns = [plan.columns[plan.positions[names[read]]] for read in term.reads]
-    others = [column for column in columns if column.name != plan.structure.time]
-    if len(others) < min(len(columns), 2) and all(column.per_patient for column in others):
-        return False
-    return len(term.reads) > 1 or ("(" in term.name and not term.name.startswith(("C(", "factor(")))
-
-
-def _for_formula(schema: Schema, formula: str, frame: pd.DataFrame) -> Schema:
-    """The schema with this analysis, and with the design that the formula implies."""
+def for_formula(
+    schema: Schema, formula: str, family: str | None, frame: pd.DataFrame
+) -> tuple[str, Schema]:
+    """The formula with its family, and the schema with that and the design that it implies."""
+    formula = formula if family is None else with_family(formula, family_named(family))
     parsed, found = parse(formula, frame.columns), find_structure(frame, schema)
     schema = schema.changed(analysis=list(dict.fromkeys([formula, *schema.analysis])))
     for group, _ in parsed.random:
         if group not in (found.group, found.time, *parsed.columns) and schema.cluster is None:
-            return schema.changed(cluster=group)
-    return schema
+            return formula, schema.changed(cluster=group)
+    return formula, schema

@@ -1,7 +1,7 @@
 """How far the missing values must depart from the imputations before a conclusion changes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from textwrap import fill
@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from reknit import progress
+from reknit.analysis.analysing import for_formula
 from reknit.analysis.matrices import INTERCEPT
 from reknit.analysis.regression import pool_regression
 from reknit.analysis.results import PooledRegression
@@ -133,7 +134,8 @@ def tipping_point(
     Parameters
     ----------
     imputer, table
-        An imputer, and the table with its gaps. An imputer not yet fitted is fitted to it.
+        An imputer, and the table with its gaps. An imputer not yet fitted gets the formula as
+        an `analysis`, and is fitted to the table.
     column
         The column whose gaps may be missing not at random.
     term
@@ -148,6 +150,7 @@ def tipping_point(
     assumption
         As for `Imputer.sample`. The deltas are added to its draws.
     """
+    from reknit.imputers.compatibility import weakening
     from reknit.imputers.trial_rows import for_analysis
 
     frame, schema = as_frame(table), as_schema(imputer.schema)
@@ -156,8 +159,9 @@ def tipping_point(
     check_level(level)
     if len(longer := for_analysis(frame, schema, formula, assumption)) > len(frame):
         table = frame = longer
+    asked, compatible = for_formula(schema, formula, family, frame)
     if not hasattr(imputer, "plan_"):
-        imputer.fit(table)
+        imputer.set_params(schema=compatible).fit(table)
     imputer.method_.check_draws(m)
     imputations = imputer.imputations(table, assumption=assumption)
     group = group or imputer.plan_.structure.group
@@ -188,6 +192,7 @@ def tipping_point(
             raise ReknitError(f"Delta {delta:g} may be too large. {error}") from None
 
     baseline = regression(0.0)
+    baseline = replace(baseline, notes=(*baseline.notes, *weakening(imputer, [asked], [column])))
     followed = _find_term(term, list(baseline.table.index))
 
     def result(delta: float) -> Any:

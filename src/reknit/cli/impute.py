@@ -90,7 +90,7 @@ def command(
     from reknit.atomic import staged
     from reknit.files.formats import open_table
     from reknit.files.reading import ReadOptions
-    from reknit.files.results import cells_path
+    from reknit.files.results import cells_path, mark_owner
     from reknit.imputers.filling.stream import Stream
     from reknit.table.stack import schema_path
 
@@ -145,6 +145,7 @@ def command(
             _save_carried(done, draft[carried])
         if report:
             _save_report(source, done, request, stream.n_rows, draft[report], patient_data)
+    mark_owner(cells, output)
     if n_added := stream.n_rows - n_given:
         say(f"Added rows for {counted(n_added, 'missed visit')}, at the end.")
     _say_summary(source, done, request, stream.n_rows, outputs)
@@ -201,10 +202,13 @@ def _save_carried(done: "Done", path: Path) -> None:
 def _save_report(
     source: Path, done: "Done", request: "Request", n_rows: int, path: Path, patient_data: bool
 ) -> None:
+    from reknit.imputers.filling.batches import SPARED
     from reknit.reporting.report import report
     from reknit.reporting.totals import Totals
 
-    totals = Totals(n_rows, done.counts.gaps) if len(done.sample) < n_rows else None
+    # The report counts for itself, unless it cannot see all that became of the gaps.
+    unseen = len(done.sample) < n_rows or any(why == SPARED for *_, why in done.counts.gaps)
+    totals = Totals(n_rows, done.counts.gaps) if unseen else None
     report(
         done.sample,
         done.imputer,
@@ -221,6 +225,9 @@ def _save_report(
 def _say_summary(
     source: Path, done: "Done", request: "Request", n_rows: int, outputs: list[Path]
 ) -> None:
+    from reknit.imputers.compatibility import weakening
+    from reknit.table.schema import as_schema
+
     gaps, plan, is_sampled = done.counts.gaps, done.imputer.plan_, len(done.sample) < n_rows
     drawn = f", {counted(request.m, 'imputation')}" if request.m else ""
     say(f"{source}: {counted(n_rows, 'row')}{drawn}. {summary.headline(gaps, done=True)}.")
@@ -231,6 +238,9 @@ def _say_summary(
     summary.say_structure(plan)
     if request.m and (trial := done.imputer.trial_):
         say(" ".join(trial.describe(plan, request.assumption)))
+    formulas = as_schema(done.imputer.schema).analysis if request.m else ()
+    for sentence in weakening(done.imputer, formulas, summary.filled_by_column(gaps)):
+        say(sentence)
     summary.say_missed_visits(plan, done.sample)
     summary.show_quality(gaps, done.imputer.quality_, plan)
     summary.say_left(gaps, plan, done=True)

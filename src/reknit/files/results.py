@@ -1,5 +1,6 @@
 """The cells file and tables of results: plain UTF-8 CSV that is safe to open in a spreadsheet."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -35,10 +36,16 @@ def cells_path(output: Path) -> Path:
         for path in output.parent.iterdir()
         if _stem(path) == _stem(output) and is_table(path) and not _own_cells(path).exists()
     ]
-    # A table and its record are written together.
-    written = usual.stat().st_mtime
-    owner = min(namesakes, key=lambda path: abs(path.stat().st_mtime - written), default=output)
-    return usual if owner.name == output.name else _own_cells(output)
+    written = usual.stat().st_mtime_ns
+    owners = [path for path in namesakes if path.stat().st_mtime_ns == written] or namesakes
+    # Where it could be another's, it is left alone.
+    return usual if all(path.name == output.name for path in owners) else _own_cells(output)
+
+
+def mark_owner(cells: Path, output: Path) -> None:
+    """Give a record the very time of its table, by which `cells_path` knows whose it is."""
+    written = output.stat()
+    os.utime(cells, ns=(written.st_atime_ns, written.st_mtime_ns))
 
 
 def _stem(path: Path) -> str:

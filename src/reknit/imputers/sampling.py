@@ -217,7 +217,8 @@ def _shifted(
     """Add each delta. It is rounded at random, so that a fraction of a step holds on average."""
     if not shifts.added:
         return proposed
-    settled = view.to_table(view.method_codes)
+    settled, structure = view.to_table(view.method_codes), view.plan.structure
+    structure.keep_ties(view.plan.columns, proposed, view.open)
     for position, delta in shifts.added.items():
         column = view.plan.columns[position]
         rows = np.arange(len(proposed))
@@ -231,4 +232,8 @@ def _shifted(
         # A value that the patient's other rows settle is known, and not drawn.
         shifted = proposed[:, position] + steps * np.isnan(settled[:, position])
         proposed[:, position] = shifted.clip(*column.natural_range)
+    # The cells that are tied to a shifted one give way to it.
+    others = view.open.copy()
+    others[:, list(shifts.added)] = False
+    structure.keep_ties(view.plan.columns, proposed, others)
     return proposed

@@ -30,6 +30,8 @@ class Clock:
     kind: str  # "number", "label" or one of CLOCK_KINDS
     labels: Mapping[str, float] = field(default_factory=dict)  # the time of each label's `_digest`
     time_of_day: str | None = None  # a second column, where the first holds whole days
+    # Whether other labels spell their own time. That may be one patient's, so it is not kept.
+    spelled: bool = False
 
     @classmethod
     def of(cls, profile: Profile, entry: ColumnSchema, patients: Ints | None) -> "Clock | None":
@@ -55,10 +57,14 @@ class Clock:
             }
             return cls(name, "label", places)
         spelled = _spelled_times(keys)
-        times = spelled if len(spelled) == len(keys) else _listed_times(profile, patients)
-        # A label or two, such as "unscheduled", may have no place among the others.
-        times = times or (spelled if len(spelled) >= max(2, len(keys) - 2) else {})
-        return cls(name, "label", {_digest(k): t for k, t in times.items()}) if times else None
+        if len(spelled) < len(keys):
+            if listed := _listed_times(profile, patients):
+                return cls(name, "label", {_digest(key): time for key, time in listed.items()})
+            # A label or two, such as "unscheduled", may have no place among the others.
+            if len(spelled) < max(2, len(keys) - 2):
+                return None
+        stages = {_digest(key): time for key, time in spelled.items() if time != _numbered(key)}
+        return cls(name, "label", stages, spelled=True)
 
     def read(self, table: Profiles) -> Floats:
         """Each row's time, or NaN."""
@@ -66,7 +72,9 @@ class Clock:
         if self.kind in CLOCK_KINDS:
             times = spelling.clock_numbers(self.kind, profile.cells)
         elif self.kind == "label":
-            times = np.array([self.labels.get(_digest(key), np.nan) for key in profile.keys])
+            own = {key: _numbered(key) if self.spelled else np.nan for key in profile.keys}
+            times = np.array([self.labels.get(_digest(key), own[key]) for key in profile.keys])
+            times[profile.is_gap] = np.nan
         else:
             times = np.where(np.isfinite(profile.numbers), profile.numbers, np.nan)
         times = profile.spread(times, np.nan)
@@ -76,7 +84,12 @@ class Clock:
         return times
 
     def state(self) -> dict[str, Any]:
-        return {"kind": self.kind, "labels": dict(self.labels), "time_of_day": self.time_of_day}
+        return {
+            "kind": self.kind,
+            "labels": dict(self.labels),
+            "time_of_day": self.time_of_day,
+            "spelled": self.spelled,
+        }
 
 
 def _digest(key: str) -> str:
@@ -84,14 +97,20 @@ def _digest(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
 
 
+def _numbered(key: str) -> float:
+    """The days in a label such as `week 4`, or NaN."""
+    if not (number := _NUMBER.search(key)):
+        return np.nan
+    unit = _UNIT.search(key)
+    return float(number[0]) * (_DAYS["min" if unit[1] == "min" else unit[1][0]] if unit else 1)
+
+
 def _spelled_times(keys: list[str]) -> dict[str, float]:
     """The times of labels such as `baseline`, `week 4` and `M6`, where they all differ."""
     times, stages = {}, {}
     for key in keys:
-        if number := _NUMBER.search(key):
-            unit = _UNIT.search(key)
-            days = _DAYS["min" if unit[1] == "min" else unit[1][0]] if unit else 1
-            times[key] = float(number[0]) * days
+        if not np.isnan(time := _numbered(key)):
+            times[key] = time
         if stage := next((s for words, s in _STAGES.items() if re.search(words, key)), 0):
             stages[key] = stage
     # The number in "baseline_arm_1" is no time, and that in "follow-up 2" is.

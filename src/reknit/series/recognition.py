@@ -67,9 +67,11 @@ def _patients_and_time(
     notes: tuple[str, ...] = ()
     for key, hint in keys:
         patients = number_patients(table, [key])
+        # A name such as `batch_id` promises a key, but not a patient's.
+        certain = hint == 2 and bool(schema.group or schema.time or names_a_person(key))
         for clock, named in _clocks(table, schema, key, patients):
             times = clock.read(table)
-            if hint < 2 and not _behaves_as_patient(table, key, hint, clock.name, patients, times):
+            if not (certain or _behaves_as_patient(table, key, hint, clock.name, patients, times)):
                 continue
             if named or _runs_in_time(table, key, clock.name, patients, times):
                 return key, clock, ()

@@ -50,6 +50,13 @@ def _blurred_top(values: Floats, patients: Ints, step: float) -> Floats:
     return result
 
 
+def blurred_median(codes: Floats, patients: Ints) -> float:
+    """The mean of the five patients nearest to the median, which is one patient's own value."""
+    nearest = np.argsort(np.abs(codes - np.nanmedian(codes)))[: np.isfinite(codes).sum()]
+    firsts = np.sort(np.unique(patients[nearest], return_index=True)[1])
+    return float(codes[nearest[firsts[:FEWEST_PATIENTS]]].mean())
+
+
 def rough_range(codes: Floats) -> tuple[float, float]:
     """The range, rounded outwards."""
     if not len(codes):

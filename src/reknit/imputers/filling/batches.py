@@ -30,6 +30,8 @@ from reknit.table.schema import LEVEL_KINDS, NUMBER_KINDS, Schema
 from reknit.table.stack import SAS, names_for
 from reknit.trials.assumptions import MAR
 
+SPARED = "a formula of the workbook"  # why its cell stays unfilled
+
 Map = Callable[[Callable[[pd.DataFrame], Any], Iterable[pd.DataFrame]], Iterator[Any]]
 
 
@@ -121,7 +123,7 @@ def _sparing_formulas(filled: pd.DataFrame, cells: pd.DataFrame) -> tuple[pd.Dat
         filled[name] = filled[name].mask(computed)
         own = (cells["column"] == name) & cells["row"].isin(filled.index[computed])
         cells.loc[own, ["value", "low", "high", "probability"]] = np.nan
-        cells.loc[own, ["status", "reason"]] = ["unfilled", "a formula of the workbook"]
+        cells.loc[own, ["status", "reason"]] = ["unfilled", SPARED]
     return filled, cells
 
 

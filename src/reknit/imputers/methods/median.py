@@ -5,6 +5,7 @@ import numpy as np
 from reknit.arrays import Floats, Ints
 from reknit.imputers.methods.base import Task
 from reknit.imputers.methods.mean import Mean
+from reknit.table.discretion import blurred_median
 
 
 class Median(Mean):
@@ -12,7 +13,9 @@ class Median(Mean):
 
     def fit(self, codes: Floats, task: Task, patients: Ints | None = None) -> None:
         super().fit(codes, task)
+        patients = np.arange(len(codes)) if patients is None else patients
         for position, (column, own) in enumerate(zip(task.columns, codes.T, strict=True)):
             if column.kind != "nominal" and not np.isnan(own).all():
-                middle = np.nanmedian(own)
+                is_date = column.kind == "date"
+                middle = blurred_median(own, patients) if is_date else np.nanmedian(own)
                 self.fills[position] = np.floor(middle) if column.is_label else middle

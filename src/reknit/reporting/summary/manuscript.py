@@ -118,6 +118,7 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
             f"The draws were compatible with the analysis model ({'; '.join(run['analysis'])}), "
             "as in Bartlett and others (2015)."
         )
+    yield from run["weakened"]
     if run["assumption"] == MAR:
         yield "We assumed that values were missing at random, which cannot be tested from the data."
     yield from run["trial"]

@@ -46,6 +46,7 @@ class Run(TypedDict):
     method: str
     description: str  # of what made the values that were given out
     analysis: list[str]  # the formulas that the draws suit
+    weakened: list[str]  # a sentence on the terms of other formulas that they do not hold
     m: int | None
     assumption: str
     trial: list[str]  # sentences on its arms and its dropouts

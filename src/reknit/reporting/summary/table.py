@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import reknit
 from reknit.arrays import Ints
 from reknit.errors import ReknitError, listing
+from reknit.imputers.compatibility import follows, weakening
 from reknit.imputers.completion import Fate
 from reknit.imputers.quality import FIELDS, grade
 from reknit.reporting.section import report_sections
@@ -48,6 +49,7 @@ def summarise_table(
     columns, counts = _columns(sample, totals, view.far.sum(0)), by_status(totals.gaps)
     n_cells = totals.n_rows * len(columns)
     complete_share = 1 - ((fates != Fate.OBSERVED) & (fates < Fate.SKIPPED)).any(1).mean()
+    imputed = [column["name"] for column in columns if column["filled"]]
     summary: TableSummary = {
         "subject": "imputation" if imputer else "inspection",
         "version": reknit.__version__,
@@ -62,7 +64,7 @@ def summarise_table(
             "complete_share_is_estimated": len(fates) < totals.n_rows,
             "rows_plotted": len(sample.rows),
         },
-        "run": _run(sample, view, imputer, m, assumption, delta) if imputer else None,
+        "run": _run(sample, view, imputer, m, assumption, delta, imputed) if imputer else None,
         "columns": columns,
         "gaps": describe_gaps(sample, complete_share),
         "training": imputer.history_.state() if imputer and imputer.history_ else None,
@@ -117,16 +119,16 @@ def _run(
     m: int | None,
     assumption: str,
     delta: "Deltas | None",
+    imputed: list[str],
 ) -> Run:
     declared, inferred = _rules(sample)
     broken = view.plan.rules.broken_by(view.codes)
-    # A structure that lays the columns out anew leaves the formulas out of its draws.
-    rearranged = imputer.method_.reads_time or view.plan.method_columns.repeats is not None
-    obeys_formulas = imputer.method_.name == "auto" and not rearranged
+    formulas = as_schema(imputer.schema).analysis
     return {
         "method": imputer.method_.name,
         "description": method_words(imputer, drawn=bool(m)),
-        "analysis": list(as_schema(imputer.schema).analysis) * obeys_formulas,
+        "analysis": [formula for formula in formulas if follows(imputer, formula)],
+        "weakened": weakening(imputer, formulas, imputed) if m else [],
         "m": m,
         "assumption": assumption,
         "trial": imputer.trial_.describe(view.plan, assumption) if imputer.trial_ else [],

@@ -1,0 +1,50 @@
+"""Whether an imputer's draws follow an analysis, and which of its terms suffer if they do not."""
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from reknit.table.formulas import parse
+from reknit.table.plan import Plan
+from reknit.table.schema import as_schema
+from reknit.words import joined
+
+if TYPE_CHECKING:
+    from reknit.imputers.imputer import Imputer
+
+_STRAIGHT = ("C(", "factor(", "offset(", "strata(")
+
+
+def follows(imputer: "Imputer", formula: str) -> bool:
+    """Whether the draws are compatible with the formula."""
+    method, plan = imputer.method_, imputer.plan_
+    if method.name != "auto" or formula not in as_schema(imputer.schema).analysis:
+        return False
+    # Changing and repeated columns are drawn by models of their own, which take no formula.
+    names = parse(formula, plan.names).columns
+    if method.reads_time:
+        columns = (plan.columns[plan.positions[name]] for name in names)
+        return all(column.per_patient or column.per_cluster for column in columns)
+    return plan.structure.governed.isdisjoint(names)
+
+
+def weakening(imputer: "Imputer", formulas: Iterable[str], imputed: Collection[str]) -> list[str]:
+    """A sentence on the interactions and curves that the draws do not hold, if there are any."""
+    plan, terms = imputer.plan_, []
+    for text in formulas:
+        formula = parse(text, plan.names)
+        if follows(imputer, text) or not any(name in imputed for name in formula.columns):
+            continue
+        for term in formula.terms:
+            factors = [formula.spelling.show(factor) for factor in term]
+            reads = {p for factor in term for p in formula.spelling.positions(factor)}
+            curved = any(own not in plan.names and not own.startswith(_STRAIGHT) for own in factors)
+            if (len(term) > 1 or curved) and not _is_course(reads, plan):
+                terms.append(":".join(factors))
+    named = joined(list(dict.fromkeys(terms)))
+    return [f"The draws did not follow the formula, so {named} may be weakened."] * bool(terms)
+
+
+def _is_course(reads: set[int], plan: Plan) -> bool:
+    """Draws over time already let a fixed column, such as a trial's arm, have its own course."""
+    others = [plan.columns[p] for p in reads if plan.names[p] != plan.structure.time]
+    return len(others) < min(len(reads), 2) and all(column.per_patient for column in others)
