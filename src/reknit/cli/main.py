@@ -1,5 +1,6 @@
 """The `reknit` command. Commands import their heavy libraries when they run, not before."""
 
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -50,6 +51,8 @@ def _end(number: int, frame: object) -> None:
 
 
 def main() -> None:
+    # Python would search PyTorch's million objects for garbage many times while they load.
+    gc.set_threshold(100_000)
     for ending in signal.Signals:
         is_ignored = signal.getsignal(ending) == signal.SIG_IGN  # as under nohup
         if ending.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and not is_ignored:
@@ -59,3 +62,5 @@ def main() -> None:
     except (ReknitError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # and again on the way out

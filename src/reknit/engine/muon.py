@@ -9,11 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 # Each (a, b, c) maps a singular value s to a*s + b*s^3 + c*s^5. In turn, they push all towards 1.
 NEWTON_SCHULZ = ((3.4445, -4.7750, 2.0315),) * 3
 MOMENTUM = 0.9
-ADAM_BETAS = (0.9, 0.99)
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0.0}
+ADAM |= {"amsgrad": False, "maximize": False}
 
 
 def orthogonalise(stack: Tensor) -> Tensor:
@@ -40,21 +42,30 @@ class Muon:
         decay: float,
         dtype: torch.dtype,
     ) -> None:
-        self.matrices = list(matrices)
-        self.adam = torch.optim.Adam(others, other_rate, ADAM_BETAS, foreach=True)
-        self.param_groups: list[dict[str, Any]] = [{"lr": matrix_rate}, *self.adam.param_groups]
+        self.matrices, self.others = list(matrices), list(others)
+        self.param_groups: list[dict[str, Any]] = [{"lr": matrix_rate}, {"lr": other_rate}]
         self.decay, self.dtype = decay, dtype
         self.velocities = [torch.zeros_like(weight) for weight in self.matrices]
+        # PyTorch's Adam class would keep these, but it imports the compiler, which takes seconds.
+        self.moments = [
+            (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in self.others
+        ]
 
     def zero_grad(self) -> None:
-        self.adam.zero_grad()
-        for weight in self.matrices:
+        for weight in (*self.matrices, *self.others):
             weight.grad = None
 
     @torch.no_grad()
     def step(self) -> None:
-        self.adam.step()
-        matrix_rate = self.param_groups[0]["lr"]
+        matrix_rate, other_rate = (group["lr"] for group in self.param_groups)
+        used = [
+            (weight, weight.grad.contiguous(), *moments)
+            for weight, moments in zip(self.others, self.moments, strict=True)
+            if weight.grad is not None
+        ]
+        weights, gradients, means, squares, counts = ([own[k] for own in used] for k in range(5))
+        adam(weights, gradients, means, squares, [], counts, fused=True, lr=other_rate, **ADAM)
         for weight, velocity in zip(self.matrices, self.velocities, strict=True):
             if weight.grad is None:
                 continue
