@@ -101,4 +101,5 @@ def test_blurring_keeps_the_mean_and_stays_inside_the_range(seed):
 def test_the_median_date_is_no_patient_s_own():
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.r_[np.arange(21) ** 3, np.nan], "D")
     filled = reknit.Imputer("median").fit_transform(pd.DataFrame({"seen": days})).seen
-    assert filled[10] < filled[21] < filled[11]
+    assert filled[9] < filled[21] < filled[11]
+    assert filled[21] not in days

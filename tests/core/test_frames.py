@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from reknit import Imputer
@@ -86,6 +86,7 @@ def check(table, filled, reach=0):
 
 
 @settings(max_examples=25, phases=[Phase.explicit, Phase.generate])  # shrinking takes minutes
+@example(["Int8", "str"], 29, 0.32069144783800746, 50)  # a draw would pass -128
 @given(
     st.lists(st.sampled_from(sorted(COLUMNS)), min_size=1, max_size=6, unique=True),
     st.integers(2, 60),

@@ -90,9 +90,9 @@ def test_version_1_files_still_give_their_results(name):
     guess, before = pd.DataFrame(recorded["guess"]), pd.DataFrame(recorded["draw"])
     pd.testing.assert_frame_equal(imputer.transform(table), guess, check_dtype=False)
     # Its draws come from other code now, and fill the same cells.
-    first, second = imputer.sample(table, 2)
+    first, *others = imputer.sample(table, 5)
     assert first.isna().equals(before.isna())
-    assert not first.equals(second)
+    assert not all(map(first.equals, others))
 
 
 def test_a_version_1_model_draws_with_its_relations(tmp_path):

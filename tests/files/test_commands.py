@@ -67,13 +67,14 @@ def test_impute_fills_lists_and_summarises(run, table):
         assert words in said
 
 
-def test_schema_fill_anyway_saved_model_and_report(run, tmp_path):
-    (tmp_path / "s.toml").write_text("[columns.dbp]\nmax = 200\n")
+def test_schema_fill_anyway_saved_model_and_report(run, table, tmp_path):
+    (tmp_path / "s.toml").write_text("[columns.dbp]\nmax = 90\n")
     options = ["--method", "mean", "--schema", "s.toml", "--fill-anyway", "temperature"]
     _, said = run(
         "impute", "in.csv", "-o", "a.csv", *options, "--save-model", "m", "--report", "r.json"
     )
-    assert "dbp is within its min and max: 2 rows" in said
+    assert f"dbp is within its min and max: {table.dbp.between(91, 998).sum()} rows" in said
+    assert "dbp: 999 (2 rows)" in said
     assert pd.read_csv("a.csv")["temperature"].notna().all()
     assert json.loads((tmp_path / "r.json").read_text())
     assert run("impute", "in.csv", "-o", "b.csv", "--model", "m")[0] == 0

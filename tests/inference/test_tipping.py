@@ -117,7 +117,7 @@ def test_the_command_reports_and_plots_what_python_finds(run, found, trial, tmp_
 
 
 def test_the_draws_follow_the_formula_or_say_that_they_do_not(imputer, trial):
-    formula, options = "score ~ arm * start", {"column": "score", "term": "arm", "m": 2}
+    formula, options = "score ~ arm * start", {"column": "score", "term": "start", "m": 2}
     fresh = reknit.Imputer()
     for own, warns in ((imputer, True), (fresh, False)):
         notes = reknit.tipping_point(own, trial, formula, deltas=[1], **options).baseline.notes

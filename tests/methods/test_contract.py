@@ -147,4 +147,4 @@ AWKWARD = {
 def test_survives_awkward_tables(name, case):
     table = AWKWARD[case]()
     schema = {"columns": {"code": {"kind": "nominal"}}} if "code" in table else None
-    assert_completes(table, make(name, schema=schema).fit_transform(table))
+    assert_completes(table, make(name, schema=schema, fill_anyway=True).fit_transform(table))

@@ -9,12 +9,12 @@ from reknit.table.schema import as_schema
 from reknit.words import joined
 
 if TYPE_CHECKING:
-    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.filler import Filler
 
 _STRAIGHT = ("C(", "factor(", "offset(", "strata(")
 
 
-def follows(imputer: "Imputer", formula: str) -> bool:
+def follows(imputer: "Filler", formula: str) -> bool:
     """Whether the draws are compatible with the formula."""
     method, plan = imputer.method_, imputer.plan_
     if method.name != "auto" or formula not in as_schema(imputer.schema).analysis:
@@ -27,7 +27,7 @@ def follows(imputer: "Imputer", formula: str) -> bool:
     return plan.structure.governed.isdisjoint(names)
 
 
-def weakening(imputer: "Imputer", formulas: Iterable[str], imputed: Collection[str]) -> list[str]:
+def weakening(imputer: "Filler", formulas: Iterable[str], imputed: Collection[str]) -> list[str]:
     """A sentence on the interactions and curves that the draws do not hold, if there are any."""
     plan, terms = imputer.plan_, []
     for text in formulas:

@@ -39,7 +39,7 @@ def _snapped(view: View, proposed: Floats, rounding: bool) -> Floats:
     for position in np.flatnonzero(view.open.any(0)):
         column, rows = view.plan.columns[position], view.open[:, position]
         values = np.zeros(rows.sum()) if column.kind == "constant" else proposed[rows, position]
-        if (sharers := view.sharers.get(position)) is not None:
+        if (sharers := view.sharers.get(int(position))) is not None:
             # What another row records stands, even if the method was not shown it.
             own = view.codes[:, position]
             recorded = patient_values(np.where(column.outside(own), np.nan, own), sharers)[rows]

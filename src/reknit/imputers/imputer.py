@@ -1,40 +1,15 @@
-"""The imputer for tables."""
+"""The imputer for tables, as a scikit-learn transformer."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from typing import Any, Self
-
-import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils._set_output import _get_output_config
-from sklearn.utils.validation import check_is_fitted
 
-from reknit import progress
-from reknit.engine.training import choose_device
-from reknit.errors import ReknitError
-from reknit.files.model_file import write_model
-from reknit.imputers import completion, dask_frames, model_layout, quality
-from reknit.imputers.cells import list_cells
-from reknit.imputers.methods import make_method
-from reknit.imputers.methods.base import HeldOut, Method, Summary, Task
-from reknit.imputers.sampling import Deltas, Imputations, Shifts
-from reknit.imputers.tasks import task_for
-from reknit.imputers.trial_rows import check_rows, lend_rows
-from reknit.settings import check_level, resolve_seed
-from reknit.table.frames import Table, as_frame, has_names, is_polars
-from reknit.table.plan import Plan
-from reknit.table.schema import SchemaLike, as_schema
-from reknit.table.stack import Origin, carried_schema
-from reknit.table.usual import refuse_far_table
-from reknit.table.view import View
-from reknit.trials.assumptions import MAR
-from reknit.trials.trial import Trial, check_assumption
+from reknit.imputers.dask_frames import is_dask
+from reknit.imputers.filler import Filler
+from reknit.table.frames import Table, has_names, is_polars
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class Imputer(Filler, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill the gaps in a table, and say how far to trust each filled value.
 
     Tables are pandas or polars DataFrames or two-dimensional arrays, and come back as they came.
@@ -72,290 +47,24 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The seed that was used.
     """
 
-    def __init__(
-        self,
-        method: str | Method = "auto",
-        schema: SchemaLike = None,
-        rounding: bool = True,
-        device: str = "auto",
-        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
-        fill_anyway: bool | str | Iterable[str] = (),
-        allow_far: bool = False,
-    ) -> None:
-        self.method = method
-        self.schema = schema
-        self.rounding = rounding
-        self.device = device
-        self.random_state = random_state
-        self.fill_anyway = fill_anyway
-        self.allow_far = allow_far
-
-    def fit(self, X: Table, y: object = ...) -> Self:
-        """Learn from a table. Rows with gaps train it too.
-
-        `y` is never read. Passing it at all, as a scikit-learn pipeline does, says that a model
-        comes next and needs every cell, so it acts as `fill_anyway=True`.
-        """
-        device = str(choose_device(self.device))
-        schema, seed = as_schema(self.schema), resolve_seed(self.random_state)
-        if dask_frames.is_dask(X):
-            X = dask_frames.fit_sample(X, seed, schema)
-        frame = as_frame(X)
-        if frame.empty:
-            raise ReknitError(
-                f"Found a table with {len(frame)} row(s) and {frame.shape[1]} feature(s) "
-                f"(shape={frame.shape}) while a minimum of 1 is required. Give it data."
-            )
-        plan = self.make_plan(frame, fill_all=y is not ...)
-        view = View(plan, frame)
-        task, trial = task_for(view, schema, seed, device), Trial.find(view, schema)
-        patients, timeline = view.method_patients, view.placement.timeline
-        method = make_method(self.method, plan.structure.engine).along(timeline)
-        gaps = quality.real_gaps(view)
-        if task.columns:
-            method.real_gaps = gaps
-            method.fit(view.method_codes, task, patients)
-            method.real_gaps = None
-        method = method.along(None)
-        self._start(plan, method, task.seed, has_names(X), trial)
-        lend_rows(trial, view, self.fitted_method_, self.rounding)
-        self.columns_ = plan.describe(view.codes)
-        self.broken_rules_ = plan.rules.broken_by(view.codes)
-        self.history_ = method.history
-        self.n_rows_ = len(frame)
-        self._plain = [
-            quality.plain_fill(*pair) for pair in zip(plan.columns, view.codes.T, strict=True)
-        ]
-        self._assessments: dict[str, dict[str, Any]] = {}
-        # Measuring a baseline takes a second fit, so it waits until someone asks.
-        unmeasured = quality.Unmeasured(view.method_codes, gaps, patients, timeline)
-        self._unmeasured = unmeasured if task.columns else None
-        if method.held_out is not None:
-            self._assess(method.held_out)
-            method.held_out = None
-        return self
-
     def fit_transform(self, X: Table, y: object = ...) -> Table:
         """`fit`, then `transform`."""
         return self.fit(X, y).transform(X)
 
-    def make_plan(self, frame: pd.DataFrame, fill_all: bool = False) -> Plan:
-        """What `fit` would decide about the table, with no training."""
-        schema = as_schema(self.schema).filling_anyway(fill_all or self.fill_anyway, frame.columns)
-        return Plan.infer(frame, schema, averages=not self.rounding)
-
     def transform(self, X: Table) -> Table:
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""
-        if dask_frames.is_dask(X):
-            return self._lazily(X, None, MAR, None)[0]
-        view = self.view(X)
-        filled = completion.insert(X, view, *self.best_guesses(view))
+        filled = super().transform(X)
         container = _get_output_config("transform", self)["dense"]
+        if container == "default" or is_dask(X):
+            return filled
         if container == "pandas" and is_polars(filled):
             filled = filled.to_pandas()  # scikit-learn would go through NumPy, and lose the dtypes
-        if container == "default" or list(view.frame.columns) == self.plan_.names:
+        if not (has_names(X) and hasattr(self, "feature_names_in_")):
             return filled
         # With `set_output`, scikit-learn relabels the columns in the order seen at fit.
-        order = view.frame.columns.get_indexer(pd.Index(self.plan_.names)).tolist()
+        positions = {str(name): position for position, name in enumerate(X.columns)}
+        order = [positions[name] for name in self.plan_.names]
         return filled[:, order] if is_polars(filled) else filled.iloc[:, order]
-
-    def sample(
-        self,
-        table: Table,
-        m: int = 20,
-        assumption: str = MAR,
-        *,
-        delta: Deltas | None = None,
-        first_row: int = 0,
-    ) -> list[Table]:
-        """Draw `m` completed tables for multiple imputation. Table k is the same for any `m`.
-
-        Parameters
-        ----------
-        assumption
-            "mar", or for a trial's dropouts "jump-to-reference", "copy-reference" or
-            "copy-increments". Those need `[trial]` in the schema: see docs/trials.md.
-        delta
-            By column, a shift of its draws, to test values missing not at random. For numbers it
-            is added. For labels it is a log odds ratio: `{label: delta}`, or one number for each
-            step up a binary or ordinal column. In a trial, `{arm: shift}` applies to one arm.
-        first_row
-            Where `table` starts within a larger one. Batches then get the draws of the whole.
-        """
-        if dask_frames.is_dask(table):
-            return self._lazily(table, m, assumption, delta)
-        return list(self.iter_samples(table, m, assumption, delta=delta, first_row=first_row))
-
-    def iter_samples(
-        self,
-        table: Table,
-        m: int = 20,
-        assumption: str = MAR,
-        *,
-        delta: Deltas | None = None,
-        first_row: int = 0,
-    ) -> Iterator[Table]:
-        """`sample`, one table at a time."""
-        view = self.view(table)
-        imputations = self._imputations(table, view, first_row, assumption)
-        self.method_.check_draws(m)
-        unknown = np.isnan(view.codes) | (view.censored != 0)
-        gaps = pd.DataFrame(unknown, view.frame.index, self.plan_.names)
-        origin = Origin(carried_schema(as_schema(self.schema), self.plan_.structure), gaps)
-        with progress.task("Drawing", m) as advance:
-            for number in range(m):
-                drawn = imputations.table(number, delta)
-                advance(1)
-                yield origin.attach(drawn)
-
-    def imputations(self, table: Table, first_row: int = 0, assumption: str = MAR) -> Imputations:
-        """The source of `sample`, for analyses that ask for one imputation many times."""
-        return self._imputations(table, self.view(table), first_row, assumption)
-
-    def _imputations(
-        self, table: Table, view: View, first_row: int, assumption: str
-    ) -> Imputations:
-        check_assumption(self.trial_, assumption)
-        check_rows(view, assumption)
-        method = self.fitted_method_
-        return Imputations(table, view, method, self.rounding, first_row, self.trial_, assumption)
-
-    def _lazily(
-        self, ddf: Table, m: int | None, assumption: str, delta: Deltas | None
-    ) -> list[Table]:
-        self.view(ddf._meta)  # whatever can be refused is, before any partition is computed
-        if m is not None:
-            self.method_.check_draws(m)
-            check_assumption(self.trial_, assumption)
-            Shifts.by_arm(self.plan_, delta, self.trial_)
-        fill = partial(self._fill_rows, m, assumption, delta)
-        return dask_frames.fill_lazily(ddf, fill, m, self.plan_.structure.batch_key)
-
-    def _fill_rows(
-        self, m: int | None, assumption: str, delta: Deltas | None, rows: Table, first_row: int
-    ) -> list[Table]:
-        if not m:
-            return [self.transform(rows)]
-        return self.sample(rows, m, assumption, delta=delta, first_row=first_row)
-
-    def interval(self, table: Table, level: float = 0.9) -> tuple[Table, Table]:
-        """Two copies of the table, with the ends of each filled cell's interval in its gaps.
-
-        Unordered labels have no interval: both hold the best guess, and `cells` its probability.
-        """
-        view = self.view(table)
-        if not self.method_.gives_intervals:
-            raise self.method_.lacks("intervals")
-        done, summary = self.with_uncertainty(view, level)
-        low, high = (completion.insert(table, view, ends, done.fates) for ends in summary[2:])
-        return low, high
-
-    def cells(self, table: Table, level: float = 0.9) -> pd.DataFrame:
-        """One row per gap: its value with an interval or probability, or why it stays empty."""
-        return self.fill(table, level)[1]
-
-    def fill(self, table: Table, level: float = 0.9) -> tuple[Table, pd.DataFrame]:
-        """The results of `transform` and `cells`, for the price of one."""
-        view = self.view(table)
-        done, summary = self.with_uncertainty(view, level)
-        return completion.insert(table, view, *done), list_cells(view, done, summary)
-
-    def best_guesses(self, view: View) -> completion.Completion:
-        return completion.best_guesses(view, self.fitted_method_, self.rounding)
-
-    def with_uncertainty(self, view: View, level: float) -> tuple[completion.Completion, Summary]:
-        method = self.fitted_method_
-        return completion.with_uncertainty(view, method, check_level(level), self.rounding)
-
-    @property
-    def quality_(self) -> pd.DataFrame:
-        return quality.as_table(self.assessments())
-
-    def assessments(self) -> dict[str, dict[str, Any]]:
-        """`quality_` by column, with the aggregates behind plots of true against predicted."""
-        check_is_fitted(self)
-        if self._unmeasured is not None:
-            unfitted = make_method(self.method).along(self._unmeasured.timeline)
-            self._assess(quality.hold_out(unfitted, self.method_.task, self._unmeasured))
-        return self._assessments
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that `reknit.load` opens. It holds nothing that few patients have."""
-        check_is_fitted(self)
-        saved = model_layout.SavedImputer(
-            self.method_.name,
-            self.fitted_method_.state() if self.fitted_method_ else None,
-            as_schema(self.schema),
-            bool(self.rounding),
-            self.seed_,
-            hasattr(self, "feature_names_in_"),
-            self.n_rows_,
-            self.plan_,
-            self.columns_,
-            self.broken_rules_,
-            self.assessments(),
-            self.history_,
-            self.trial_,
-        )
-        write_model(path, "table", model_layout.to_state(saved))
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        """Rebuild what `save` wrote."""
-        saved = model_layout.from_state(state)
-        imputer = cls(saved.method, saved.schema, saved.rounding, "auto", saved.seed)
-        method = make_method(saved.method, saved.plan.structure.engine)
-        seen = saved.plan.method_columns
-        if saved.fitted is not None:
-            method.restore(saved.fitted, Task(seen.columns, saved.seed, "cpu", seen.repeats))
-        imputer._start(saved.plan, method, saved.seed, saved.named, saved.trial)
-        imputer.columns_, imputer.broken_rules_ = saved.columns, saved.broken_rules
-        imputer.n_rows_, imputer.history_ = saved.n_rows, saved.history
-        imputer._assessments, imputer._unmeasured = saved.assessments, None
-        return imputer
-
-    def _start(
-        self, plan: Plan, method: Method, seed: int, named: bool, trial: Trial | None
-    ) -> None:
-        self.plan_, self.method_, self.seed_, self.trial_ = plan, method, seed, trial
-        # With no column to model, the method is never fitted.
-        self.fitted_method_ = method if plan.method_columns.columns else None
-        self.n_features_in_ = len(plan.columns)
-        if named:
-            self.feature_names_in_ = np.array(plan.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-
-    def _assess(self, held_out: Sequence[HeldOut]) -> None:
-        for position, column in enumerate(self.plan_.columns):
-            if places := np.flatnonzero(self.plan_.method_columns.origins == position).tolist():
-                parts = [held_out[place] for place in places]
-                self._assessments[column.name] = quality.assess(
-                    column, parts, self._plain[position]
-                )
-        self._unmeasured = None
-
-    def view(self, table: Table) -> View:
-        """The table under the fitted plan, as the rest of reknit works on it."""
-        check_is_fitted(self)
-        frame = as_frame(table)
-        if not (has_names(table) and hasattr(self, "feature_names_in_")):
-            if frame.shape[1] != self.n_features_in_:
-                raise ReknitError(
-                    f"X has {frame.shape[1]} features, but Imputer is expecting "
-                    f"{self.n_features_in_} features as input. Give it the columns used at fit."
-                )
-            frame = frame.set_axis(self.plan_.names, axis=1)
-        view = View(self.plan_.with_labels_of(frame, len(frame) == self.n_rows_), frame)
-        if not self.allow_far:
-            refuse_far_table(self.plan_.columns, view.codes, lambda: view.patients)
-        return view
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Measure first, so that a pickle does not carry the rows kept for that."""
-        if getattr(self, "_unmeasured", None) is not None:
-            self.assessments()
-        return super().__getstate__()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,15 +7,17 @@ from typing import Any
 from reknit.errors import ReknitError
 from reknit.files.model_file import damaged, read_model
 
-# By name, so that a table does not wait for the libraries of images.
-_KINDS = {"images": "reknit:ImageImputer", "table": "reknit:Imputer"}
-
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a file written by `save`. The imputer gives the same results as the one saved."""
-    kind, state = read_model(path)
+    return load_as(path, table="reknit:Imputer")
+
+
+def load_as(path: str | os.PathLike[str], table: str) -> Any:
+    """Classes go by name, so that only the libraries of the file's own kind are imported."""
+    classes, (kind, state) = {"images": "reknit:ImageImputer", "table": table}, read_model(path)
     try:
-        return resolve_name(_KINDS[kind]).from_state(state)
+        return resolve_name(classes[kind]).from_state(state)
     except ReknitError:
         raise
     except (KeyError, IndexError, TypeError, ValueError, RuntimeError, AttributeError):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from reknit.table.noise import cell_uniforms
 from reknit.table.patients import first_rows
 from reknit.table.plan import Plan
 from reknit.table.repair import enforce, violation
+from reknit.table.schema import NUMBER_KINDS
 from reknit.table.view import View
 from reknit.trials.assumptions import MAR
 from reknit.trials.trial import N_PARAMETER_DRAWS, Trial
@@ -188,7 +190,7 @@ class Imputations:
                 drawn[cells] = plan.structure.draw(seen, view.placement, given, cells, each)[cells]
             if remember and not attempt:
                 self._remembered[number] = drawn[cells]
-            proposed = view.to_table(drawn)
+            proposed = _storable(view, view.to_table(drawn))
             departing = self._departing(number, proposed, shifts)
             proposed = _shifted(view, proposed, departing, key, self._first_row, rounding)
             codes = candidates(view, proposed, rounding)
@@ -209,6 +211,16 @@ class Imputations:
             inputs[:, position] = False
             codes = enforce(plan.rules, candidates(view, shifted, rounding), inputs, rounding).codes
         return codes
+
+
+def _storable(view: View, proposed: Floats) -> Floats:
+    """Draws reach past the recorded values, but not past what a column such as int8 can hold."""
+    for column, own in zip(view.plan.columns, proposed.T, strict=True):
+        dtype: Any = view.frame[column.name].dtype
+        if dtype.kind in "iu" and column.kind in NUMBER_KINDS and not column.is_label:
+            limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+            own.clip(limits.min, limits.max, out=own)
+    return proposed
 
 
 def _shifted(

@@ -28,7 +28,7 @@ from reknit.trials.assumptions import MAR
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.filler import Filler
     from reknit.imputers.sampling import Deltas
 
 SUFFIXES = (".html", ".htm", ".json")
@@ -85,7 +85,7 @@ def check_path(path: str | os.PathLike[str]) -> None:
 
 def report(
     table: Table,
-    imputer: "Imputer | None" = None,
+    imputer: "Filler | None" = None,
     path: str | os.PathLike[str] | None = None,
     *,
     m: int | None = None,
@@ -140,11 +140,11 @@ def report(
     return made
 
 
-def _in_order(first: Any, second: Any) -> tuple[Table, "Imputer"]:
-    from reknit.imputers.imputer import Imputer  # a table alone does not wait for PyTorch
+def _in_order(first: Any, second: Any) -> tuple[Table, "Filler"]:
+    from reknit.imputers.filler import Filler  # a table alone does not wait for PyTorch
 
-    table, imputer = (second, first) if isinstance(first, Imputer) else (first, second)
-    if table is None or not isinstance(imputer, Imputer):
+    table, imputer = (second, first) if isinstance(first, Filler) else (first, second)
+    if table is None or not isinstance(imputer, Filler):
         raise ReknitError(
             "A report takes the table with its gaps and, optionally, a fitted Imputer: "
             "reknit.report(table, imputer)."
@@ -154,7 +154,7 @@ def _in_order(first: Any, second: Any) -> tuple[Table, "Imputer"]:
 
 def _checked_view(
     table: Table,
-    imputer: "Imputer | None",
+    imputer: "Filler | None",
     m: int | None,
     assumption: str,
     delta: Any,

@@ -99,7 +99,8 @@ def _is_free(name: str, schema: Schema) -> bool:
 def _repeats(profile: Profile, fewest: int) -> bool:
     """Whether these could be keys: labels or whole numbers, in nearly every row, many repeated."""
     counts, n_rows = profile.counts[~profile.is_gap], len(profile.positions)
-    if profile.cells.dtype.kind in "mMb" or (profile.is_numeric and np.nansum(profile.numbers % 1)):
+    has_fractions = profile.is_numeric and (profile.numbers > np.floor(profile.numbers)).any()
+    if profile.cells.dtype.kind in "mMb" or has_fractions:
         return False
     repeated = counts[counts > 1]
     return len(repeated) >= fewest and counts.sum() >= 0.9 * n_rows <= 9 * repeated.sum()

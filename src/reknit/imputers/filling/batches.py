@@ -19,8 +19,8 @@ from reknit.files import formats
 from reknit.files.changes import bare
 from reknit.files.results import cells_lines
 from reknit.imputers.cells import FIELDS, with_limits
+from reknit.imputers.filler import Filler
 from reknit.imputers.filling.stream import Counts, Stream
-from reknit.imputers.imputer import Imputer
 from reknit.imputers.sampling import Deltas
 from reknit.table import spelling
 from reknit.table.insertion import insert
@@ -64,7 +64,7 @@ class Filled(NamedTuple):
 
 
 def fill_file(
-    imputer: Imputer, request: Request, stream: Stream, ends: list[int], run: Map
+    imputer: Filler, request: Request, stream: Stream, ends: list[int], run: Map
 ) -> Counts:
     """Write the output and the cells file. `run` is `map`, or its like on a cluster."""
     counts, later = Counts(), []
@@ -92,7 +92,7 @@ def fill_file(
     return counts
 
 
-def _fill_batch(imputer: Imputer, request: Request, table: pd.DataFrame) -> Filled:
+def _fill_batch(imputer: Filler, request: Request, table: pd.DataFrame) -> Filled:
     """`table` is indexed by its rows' places in the whole file."""
     plan, (filled, cells) = imputer.plan_, imputer.fill(table, request.level)
     if request.m is None and request.output.suffix.lower() == ".xlsx":

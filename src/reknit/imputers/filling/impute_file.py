@@ -8,11 +8,11 @@ import pandas as pd
 
 from reknit.errors import ReknitError
 from reknit.files import formats
+from reknit.imputers.filler import Filler
 from reknit.imputers.filling import scheduler as cluster
 from reknit.imputers.filling.batches import Request, as_block, fill_file
 from reknit.imputers.filling.stream import Counts, Stream
-from reknit.imputers.imputer import Imputer
-from reknit.imputers.loading import load
+from reknit.imputers.loading import load_as
 from reknit.imputers.methods import make_method
 from reknit.imputers.sampling import Shifts
 from reknit.imputers.trial_rows import check_rows
@@ -28,13 +28,13 @@ IMPUTATIONS_PER_USUAL_BATCH = 5
 
 
 class Done(NamedTuple):
-    imputer: Imputer
+    imputer: Filler
     sample: pd.DataFrame  # the whole table, unless it is large
     counts: Counts
 
 
 def impute_file(stream: Stream, request: Request) -> Done:
-    imputer = _saved(request) or Imputer(
+    imputer = _saved(request) or Filler(
         request.method or "auto",
         request.schema,
         device=request.device,
@@ -48,7 +48,8 @@ def impute_file(stream: Stream, request: Request) -> Done:
         if request.model:
             # Refuses other columns than the model's, and other units.
             # All batches take their rare labels from the sample.
-            imputer.plan_ = imputer.set_params(allow_far=request.allow_far).view(sample).plan
+            imputer.allow_far = request.allow_far
+            imputer.plan_ = imputer.view(sample).plan
             ends = _batch_ends(stream, request, imputer.plan_.structure.batch_key)
         else:
             if request.delta or request.assumption != MAR:
@@ -64,11 +65,11 @@ def impute_file(stream: Stream, request: Request) -> Done:
         return Done(imputer, sample, fill_file(imputer, request, stream, ends, run))
 
 
-def _saved(request: Request) -> Imputer | None:
+def _saved(request: Request) -> Filler | None:
     if request.model is None:
         return None
-    imputer = load(request.model)
-    if not isinstance(imputer, Imputer):
+    imputer = load_as(request.model, table="reknit.imputers.filler:Filler")
+    if not isinstance(imputer, Filler):
         raise ReknitError(f"{request.model} is a model of images. Use `reknit images`.")
     settings = {
         "--method": (request.method, imputer.method),
@@ -87,7 +88,7 @@ def _saved(request: Request) -> Imputer | None:
     return imputer
 
 
-def _check_request(request: Request, imputer: Imputer) -> None:
+def _check_request(request: Request, imputer: Filler) -> None:
     method = make_method(imputer.method)
     check_level(request.level)
     if request.batch_rows is not None and request.batch_rows < 1:

@@ -10,7 +10,7 @@ from reknit.trials.assumptions import MAR
 from reknit.words import counted, joined, percent, were
 
 if TYPE_CHECKING:
-    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.filler import Filler
 
 _CHAINS = (
     "chained regressions with data augmentation, each with all main effects, selected curves and "
@@ -34,7 +34,7 @@ _METHODS = {
 }
 
 
-def method_words(imputer: "Imputer", drawn: bool) -> str:
+def method_words(imputer: "Filler", drawn: bool) -> str:
     """What made the draws or the best guesses. The default method has a model for each."""
     method, plan = imputer.method_, imputer.plan_
     if method.name != "auto":
@@ -44,11 +44,10 @@ def method_words(imputer: "Imputer", drawn: bool) -> str:
         return along if method.reads_time else _METHODS["auto"]
     if plan.method_columns.repeats:
         return "sequential ordinal regressions on terms that a neural network had learned"
+    if method.visits_side_by_side:
+        return "chained regressions on each patient's visits side by side"
     if method.reads_time:
-        return (
-            "chained regressions, on each patient's visits side by side where these were few and "
-            "scheduled, and otherwise with a mixed model over time for each variable"
-        )
+        return "chained regressions, with a mixed model over time for each variable that changes"
     return _CHAINS + ", with a random intercept for each cluster" * bool(plan.structure.cluster)
 
 

@@ -22,7 +22,7 @@ from reknit.table.view import View
 from reknit.words import shortened
 
 if TYPE_CHECKING:
-    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.filler import Filler
     from reknit.imputers.sampling import Deltas
 
 LEVEL = 0.9
@@ -84,7 +84,7 @@ class Sample:
 
 
 def take_sample(
-    whole: View, imputer: "Imputer | None", assumption: str, delta: "Deltas | None"
+    whole: View, imputer: "Filler | None", assumption: str, delta: "Deltas | None"
 ) -> Sample:
     most = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // whole.frame.shape[1]))
     rows = _sampled_rows(whole, most)
@@ -97,7 +97,7 @@ def take_sample(
     return Sample(view, rows, done.fates, fills, draws, imputer.assessments())
 
 
-def _draws(view: View, imputer: "Imputer", assumption: str, delta: "Deltas | None") -> list[Floats]:
+def _draws(view: View, imputer: "Filler", assumption: str, delta: "Deltas | None") -> list[Floats]:
     """Several draws of a small table, or one of some rows of a wide one, with NaN in the rest."""
     n_rows, n_columns = view.method_codes.shape
     affordable = max(FEWEST_DRAWN_ROWS, DRAWING_EFFORT // max(n_columns, 1) ** 2)
@@ -111,7 +111,7 @@ def _draws(view: View, imputer: "Imputer", assumption: str, delta: "Deltas | Non
     return draws
 
 
-def all_fates(whole: View, sample: Sample, imputer: "Imputer | None") -> Fates:
+def all_fates(whole: View, sample: Sample, imputer: "Filler | None") -> Fates:
     """What became of every gap. The method runs only on rows in which its values decide that."""
     if sample.view is whole:
         return sample.fates

@@ -24,7 +24,7 @@ from reknit.table.view import View
 from reknit.words import joined
 
 if TYPE_CHECKING:
-    from reknit.imputers.imputer import Imputer
+    from reknit.imputers.filler import Filler
     from reknit.imputers.sampling import Deltas
 
 MOST_PLOTTED = 500
@@ -32,7 +32,7 @@ MOST_PLOTTED = 500
 
 def summarise_table(
     view: View,
-    imputer: "Imputer | None",
+    imputer: "Filler | None",
     m: int | None,
     assumption: str,
     delta: "Deltas | None",
@@ -115,7 +115,7 @@ def _columns(sample: Sample, totals: Totals, n_far: Ints) -> list[ColumnSummary]
 def _run(
     sample: Sample,
     view: View,
-    imputer: "Imputer",
+    imputer: "Filler",
     m: int | None,
     assumption: str,
     delta: "Deltas | None",
