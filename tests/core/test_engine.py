@@ -105,6 +105,6 @@ def test_em_recovers_a_covariance_from_rows_missing_at_random():
     truth = torch.tensor([[1.0, 0.8], [0.8, 1.0]])
     rows = torch.randn(6000, 2, generator=generator) @ torch.linalg.cholesky(truth).T
     visible = torch.stack([torch.ones(6000), (rows[:, 0] < 0.5).float()], 1)[None]
-    mean, covariance = gaussian.fit_moments(rows, visible, 1, generator)
+    mean, covariance = gaussian.fit_moments(rows, visible, 1, 14, generator)
     assert mean.abs().max() < 0.05
     assert (covariance[0] - truth).abs().max() < 0.07

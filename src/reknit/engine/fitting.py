@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ from reknit.engine.sizing import Recipe
 from reknit.engine.training import History, Schedule, train, training_dtype
 
 MOST_ROWS = 8_000
-JUDGED_ROWS = 1_000
+JUDGED_ROWS, JUDGED_CELLS = 1_000, 200_000
 PREPARED_CELLS = 150_000  # batches are prepared several at a time, as small operations are dear
 CHECKED_CELLS = 30_000
 
@@ -26,6 +27,7 @@ def fit_start(
     rows: Tensor,
     training: Tensor,
     held_out: Tensor,
+    n_rounds: int,
     generator: torch.Generator,
 ) -> None:
     """Fit each member's Gaussian on its `training` cells, a (n_members, n_rows, n_columns) mask.
@@ -37,15 +39,15 @@ def fit_start(
     visible = network.spread_out(training[:, :MOST_ROWS]).float()
     n_rows, n_features = features.shape
     mean, covariance = gaussian.fit_moments(
-        features, visible, max(1, 0.3 * n_features**2 / n_rows), generator
+        features, visible, max(1, 0.3 * n_features**2 / n_rows), n_rounds, generator
     )
-    judged = network.spread_out(held_out[:, :JUDGED_ROWS])
+    n_judged = min(JUDGED_ROWS, JUDGED_CELLS // n_features + 1)
+    first, judged = features[:n_judged], network.spread_out(held_out[:, :n_judged])
 
     def held_out_error(candidate: Tensor) -> float:
         precision = torch.linalg.inv(candidate.double()).float()
-        first = features[:JUDGED_ROWS]
         guess = gaussian.conditional_mean(
-            first, visible[:, :JUDGED_ROWS], mean, precision, SOLVER_STEPS
+            first, visible[:, :n_judged], mean, precision, SOLVER_STEPS
         )
         return float(((guess - first).square() * judged).sum())
 
@@ -53,12 +55,14 @@ def fit_start(
         noise = 1 / math.sqrt(n_rows * float(visible.mean()) ** 2)
         targets = [torch.diag_embed(covariance.diagonal(dim1=1, dim2=2))]
         targets += [gaussian.drop_weak_correlations(covariance, size * noise) for size in (2, 3.5)]
+        factors = gaussian.shared_factors(covariance, noise)
+        targets.append(factors + gaussian.drop_weak_correlations(covariance - factors, 3.5 * noise))
         if (classes := network.trunk.pair_classes()) is not None:
             targets.append(gaussian.pool_covariance(covariance, classes))
         blends = (
             covariance.lerp(target, weight) for target in targets for weight in (0.25, 0.6, 0.85, 1)
         )
-        covariance = min([covariance, *blends], key=held_out_error)
+        covariance = min(chain([covariance], blends), key=held_out_error)
     network.set_gaussian(mean, covariance)
 
 
@@ -129,11 +133,12 @@ class _Batches:
         return Batch(inputs, cells, intervals, classes)
 
     def held_out(self) -> Batch:
-        n_rows, n_columns = self.rows.shape
-        source = torch.arange(
-            min(n_rows, max(300, CHECKED_CELLS // n_columns)), device=self.rows.device
-        )
-        source = source.expand(len(self.members), -1)
+        holders = self.holder[: max(300, CHECKED_CELLS // self.rows.shape[1])]
+        # Each member needs only the rows in which it holds out a cell.
+        holds = (holders == self.members).any(2)
+        source = holds.argsort(dim=1, descending=True, stable=True)[
+            :, : holds.sum(1).max().clamp(1)
+        ]
         training, held_out = self.split(source)
         inputs = self.network.prepare(self.rows[source], training, self.dtype)
         return self.batch(inputs, source, held_out)
@@ -185,7 +190,7 @@ def fit_network(
     network.to(generator.device)
     batches = _Batches(network, encoding, data, generator)
     everything = torch.arange(len(data.rows), device=generator.device).expand(recipe.n_members, -1)
-    fit_start(network, batches.rows, *batches.split(everything), generator)
+    fit_start(network, batches.rows, *batches.split(everything), recipe.em_rounds, generator)
     shares = encoding.ordered.share.float().to(generator.device)
     two_valued = ((shares > 0).sum(1) == 2).nonzero()[:, 0]
     network.set_two_valued(two_valued, 1 - shares[two_valued, 0])
@@ -211,7 +216,7 @@ def fit_network(
         recipe.steps,
         recipe.check_every,
         recipe.patience,
-        min_gain=1e-3,
+        min_gain=recipe.min_gain,
         warmup_steps=10,
         cooldown=0.5,
         average_weights=True,

@@ -7,8 +7,7 @@ Everything is batched over ensemble members: rows are (n_members, n_rows, n_feat
 import torch
 from torch import Tensor
 
-EM_ROUNDS = 14
-NOISE_ROWS = 1500
+NOISE_ROWS, NOISE_CELLS = (300, 1500), 500_000
 JITTER = 1e-3
 
 
@@ -41,7 +40,7 @@ def conditional_mean(
 
 
 def fit_moments(
-    rows: Tensor, visible: Tensor, prior_rows: float, generator: torch.Generator
+    rows: Tensor, visible: Tensor, prior_rows: float, n_rounds: int, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Estimate mean and covariance by EM, as if `prior_rows` uncorrelated rows were added.
 
@@ -55,11 +54,12 @@ def fit_moments(
     prior = torch.diag_embed(variance[:, 0] * 0.5 + 0.5 * variance.amax(-1).clamp(0.05, 1))
     floor = JITTER * torch.eye(n_features, device=rows.device)
     covariance = prior + floor
-    patterns = torch.arange(NOISE_ROWS, device=rows.device) * n_rows // NOISE_ROWS
+    n_noisy = min(max(NOISE_ROWS[0], NOISE_CELLS // n_features), NOISE_ROWS[1])
+    patterns = torch.arange(n_noisy, device=rows.device) * n_rows // n_noisy
     hidden = 1 - torch.cat([visible, visible[:, patterns]], 1)
-    noise = torch.randn(NOISE_ROWS, n_features, generator=generator, device=rows.device)
+    noise = torch.randn(n_noisy, n_features, generator=generator, device=rows.device)
     solution = torch.zeros_like(hidden)
-    for _ in range(EM_ROUNDS):
+    for _ in range(n_rounds):
         precision = torch.linalg.inv(covariance.double())
         root, precision = torch.linalg.cholesky(precision).float(), precision.float()
         centred = (rows - mean) * visible
@@ -68,20 +68,27 @@ def fit_moments(
         filled, spread = centred + solution[:, :n_rows], solution[:, n_rows:]
         shift = filled.mean(1, keepdim=True)
         mean, filled = mean + shift, filled - shift
-        scatter = filled.mT @ filled + spread.mT @ spread * (n_rows / NOISE_ROWS)
+        scatter = filled.mT @ filled + spread.mT @ spread * (n_rows / n_noisy)
         covariance = (scatter + prior_rows * prior) / (n_rows + prior_rows) + floor
     return mean, covariance
 
 
 def drop_weak_correlations(covariance: Tensor, threshold: float) -> Tensor:
     """Fade out correlations smaller than `threshold`, keeping the matrix positive definite."""
-    spread = covariance.diagonal(dim1=-2, dim2=-1).sqrt()
-    outer = spread[:, :, None] * spread[:, None, :]
-    correlation = covariance / outer
+    correlation, outer = _standardised(covariance)
     kept = correlation / (1 + (threshold / correlation.abs().clamp(min=1e-3)) ** 8)
     kept.diagonal(dim1=-2, dim2=-1).fill_(1)
-    values, vectors = torch.linalg.eigh(kept)
-    return (vectors * values.clamp(min=0.05)[:, None]) @ vectors.mT * outer
+    return _positive(kept, 0.05) * outer
+
+
+def shared_factors(covariance: Tensor, noise: float) -> Tensor:
+    """The low-rank part that stands out from correlations whose sampling error is `noise`."""
+    correlation, outer = _standardised(covariance)
+    values, vectors = torch.linalg.eigh(correlation)
+    # Chance gives eigenvalues up to the Marchenko-Pastur edge.
+    edge = (1 + noise * values.shape[1] ** 0.5) ** 2
+    strengths = (values - 1) * (values > edge)
+    return (vectors * strengths[:, None]) @ vectors.mT * outer
 
 
 def pool_covariance(covariance: Tensor, pair_classes: Tensor) -> Tensor:
@@ -89,11 +96,21 @@ def pool_covariance(covariance: Tensor, pair_classes: Tensor) -> Tensor:
 
     `pair_classes` is a symmetric (n_features, n_features) table of class numbers.
     """
-    spread = covariance.diagonal(dim1=-2, dim2=-1).sqrt()
-    outer = spread[:, :, None] * spread[:, None, :]
+    correlation, outer = _standardised(covariance)
     classes = pair_classes.flatten()
     counts = torch.bincount(classes).clamp(min=1)
     sums = covariance.new_zeros(len(covariance), len(counts))
-    sums.index_add_(1, classes, (covariance / outer).flatten(1))
-    values, vectors = torch.linalg.eigh((sums / counts)[:, pair_classes])
-    return (vectors * values.clamp(min=0.02)[:, None]) @ vectors.mT * outer
+    sums.index_add_(1, classes, correlation.flatten(1))
+    return _positive((sums / counts)[:, pair_classes], 0.02) * outer
+
+
+def _standardised(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """The correlations, and what to multiply them by to get the covariance back."""
+    spread = covariance.diagonal(dim1=-2, dim2=-1).sqrt()
+    outer = spread[:, :, None] * spread[:, None, :]
+    return covariance / outer, outer
+
+
+def _positive(correlation: Tensor, least: float) -> Tensor:
+    values, vectors = torch.linalg.eigh(correlation)
+    return (vectors * values.clamp(min=least)[:, None]) @ vectors.mT

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-# Each (a, b, c) maps a singular value s to a*s + b*s^3 + c*s^5. In turn, they push all towards 1.
-NEWTON_SCHULZ = ((3.4445, -4.7750, 2.0315),) * 3
+# Maps a singular value s to a*s + b*s^3 + c*s^5, which pushes all of them towards 1.
+NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 MOMENTUM = 0.9
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0.0}
 ADAM |= {"amsgrad": False, "maximize": False}
@@ -22,10 +22,14 @@ def orthogonalise(stack: Tensor) -> Tensor:
     """Give each matrix of a (n, rows, columns) stack singular values near 1."""
     tall = stack.shape[1] > stack.shape[2]
     x = stack.mT if tall else stack
-    x = x / (torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True) + 1e-12)
-    for a, b, c in NEWTON_SCHULZ:
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    a, b, c = NEWTON_SCHULZ
+    gram = x @ x.mT
+    # Bounds the singular values by 1 more tightly than a norm does, which saves a third round.
+    scale = gram.abs().sum(2, keepdim=True).add_(1e-24).rsqrt_()
+    x, gram = x * scale, gram.mul_(scale).mul_(scale.mT)
+    x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    gram = x @ x.mT
+    x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.mT if tall else x
 
 

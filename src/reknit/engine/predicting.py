@@ -42,7 +42,7 @@ class Predicted(NamedTuple):
 
 
 def chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    size = max(16, CHUNK_CELLS // n_columns)
+    size = max(64, CHUNK_CELLS // n_columns)
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 

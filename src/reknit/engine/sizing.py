@@ -6,29 +6,40 @@ from dataclasses import dataclass, replace
 @dataclass(frozen=True)
 class Recipe:
     n_members: int = 3
-    d_hidden: int = 112
+    d_hidden: int = 96
     n_blocks: int = 1
     dropout: float = 0.05
     n_ramps: int = 12
-    batch: int = 512
-    steps: int = 500  # at most: most tables stop well before
+    batch: int = 384
+    steps: int = 420  # at most: most tables stop well before
     check_every: int = 15
-    patience: int = 3
-    rate: float = 0.025
-    other_rate: float = 0.005
+    patience: int = 2
+    min_gain: float = 2e-3
+    rate: float = 0.028
+    other_rate: float = 0.006
     decay: float = 0.08
     held_out: float = 0.06  # the share of cells that each member keeps for itself
     hidden: tuple[float, float] = (0.1, 0.5)  # the range of the share of a row that a step hides
     copied: float = 0.25  # the share of rows that take another row's gaps instead
     squared_weight: float = 2.0
     judged_weight: float = 5.0
+    em_rounds: int = 14
 
 
 def recipe_for(n_rows: int, n_features: int, n_positions: int) -> Recipe:
     """`n_positions` is that of the table's repeated structure, or 0."""
     recipe = _by_length(n_rows, n_positions)
-    # Each member has its own Gaussian, which costs the cube of the features.
-    return replace(recipe, n_members=2, held_out=0.06) if n_features > 700 else recipe
+    if n_positions or n_features <= 300:
+        return replace(recipe, n_members=2, held_out=0.06) if n_features > 700 else recipe
+    # Each member's Gaussian costs the square of the features for every row that it sees, and
+    # does nearly all of the work in a wide table.
+    return replace(
+        recipe,
+        n_members=1 if n_features > 600 else 2,
+        batch=min(recipe.batch, max(32, 100_000 // n_features)),
+        held_out=0.07,
+        em_rounds=6,
+    )
 
 
 def _by_length(n_rows: int, n_positions: int) -> Recipe:
@@ -42,6 +53,8 @@ def _by_length(n_rows: int, n_positions: int) -> Recipe:
             batch=max(16, 768 // n_positions),
             steps=min(1000, max(300, n_rows // 3)),
             check_every=25,
+            patience=3,
+            min_gain=1e-3,
             rate=0.02,
             decay=0.02,
             held_out=0.04,
@@ -66,7 +79,7 @@ def _by_length(n_rows: int, n_positions: int) -> Recipe:
         )
     if n_rows < 2000:
         return Recipe(
-            d_hidden=80, n_blocks=2, dropout=0.1, batch=384, steps=400, decay=0.1, held_out=0.07
+            d_hidden=80, rate=0.025, n_blocks=2, dropout=0.1, batch=256, steps=360, decay=0.1, held_out=0.07
         )
     if n_rows < 15_000:
         return Recipe()
@@ -79,5 +92,7 @@ def _by_length(n_rows: int, n_positions: int) -> Recipe:
         batch=768,
         steps=800,
         check_every=25,
+        patience=3,
+        min_gain=1e-3,
         rate=0.02,
     )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from reknit.arrays import Ints, Mask
 from reknit.table.timeline import Timeline
@@ -17,6 +18,7 @@ MOST_CELLS = 3_000_000  # in all of the rows that a method is asked about
 MOST_MASK_CELLS = 60_000_000
 MOST_TURNS = 30
 CHANCE = 3  # standard errors within which two columns' gaps count as unrelated
+FALSE_COMPANIONS = 0.02  # per column, at most: a wide table needs a higher bound
 
 
 class Questions(NamedTuple):
@@ -36,7 +38,8 @@ class GapPatterns:
         at_gaps = gaps.T.astype(np.float32) @ lacks / n_gaps
         at_values = (1 - lacks).T @ lacks / (~missing).sum(0)[:, None].clip(1)
         excess = at_gaps - at_values
-        related = excess > CHANCE * np.sqrt(at_values * (1 - at_values) / n_gaps)
+        bound = max(CHANCE, -ndtri(FALSE_COMPANIONS / len(excess)))
+        related = excess > bound * np.sqrt(at_values * (1 - at_values) / n_gaps)
         # A row has gaps of its own. Copying this share of a donor's makes up the difference.
         self._copied = related * excess / (at_gaps * (1 - at_values)).clip(1e-9)
 
@@ -66,7 +69,7 @@ class GapPatterns:
         choice, chance = rng.random((2, len(self._missing)))[:, rows]
         hidden = np.zeros((len(rows), len(self._donors)), dtype=bool)
         for column, donors in enumerate(self._donors):
-            if len(donors):
+            if len(donors) and np.count_nonzero(self._copied[column]) > 1:  # besides itself
                 own = np.flatnonzero(columns == column)
                 theirs = self._missing[donors[(choice[own] * len(donors)).astype(int)]]
                 hidden[own] = theirs & (chance[own, None] < self._copied[column])

@@ -68,19 +68,20 @@ class Completed:
 
         A follow-up question is recorded for one answer only, and so says nothing of the answer.
         """
-        both = ~self.gaps[:, self.owners].T & ~self.gaps[:, place]
+        others = np.flatnonzero(~np.isin(self.owners, [place, *self.outcomes_of.get(place, ())]))
+        rows = np.flatnonzero(~self.gaps[:, place])
+        found = self._vary_with(place, others, rows[:50])  # which settles most of them
+        found[~found] = self._vary_with(place, others[~found], rows)
+        return others[found]
+
+    def _vary_with(self, place: int, features: Ints, rows: Ints) -> Mask:
+        both = ~self.gaps[np.ix_(rows, self.owners[features])].T
 
         def varies(values: Floats) -> Mask:
-            values = np.broadcast_to(values, both.shape)
-            return values.max(1, where=both, initial=-np.inf) > values.min(
-                1, where=both, initial=np.inf
-            )
+            highest = np.where(both, values, -np.inf).max(1, initial=-np.inf)
+            return highest > np.where(both, values, np.inf).min(1, initial=np.inf)
 
-        return np.flatnonzero(
-            ~np.isin(self.owners, [place, *self.outcomes_of.get(place, ())])
-            & varies(self.features)
-            & varies(self.codes[:, place])
-        )
+        return varies(self.features[np.ix_(features, rows)]) & varies(self.codes[rows, place])
 
     def put(self, place: int, rows: Ints, codes: Floats) -> None:
         self.codes[rows, place] = codes
