@@ -144,10 +144,10 @@ def earned(
     overlap = curve.information[np.ix_(new, old)] @ root
     score = curve.gradient[new] - overlap @ (root.T @ curve.gradient[old])
     information = curve.information[np.ix_(new, new)] - overlap @ overlap.T
-    needed, floor = (
-        chdtri(1, min(len(sample.found) / ROWS_PER_MISTAKE / n_tried, 0.15)),
-        1e-9 * information.diagonal(),
-    )
+    n_rows, floor = len(sample.found), 1e-9 * information.diagonal()
+    needed = chdtri(1, min(n_rows / ROWS_PER_MISTAKE / n_tried, 0.15))
+    # A fit is too sure of itself by the share of the rows that it used up, and so is the evidence.
+    needed /= max(1 - len(old) / n_rows, 0.25)
     taken: list[int] = []
     while len(taken) < min(most, len(new)):
         evidence = score**2 / np.maximum(information.diagonal(), floor + 1e-12)
