@@ -79,7 +79,14 @@ def _by_length(n_rows: int, n_positions: int) -> Recipe:
         )
     if n_rows < 2000:
         return Recipe(
-            d_hidden=80, rate=0.025, n_blocks=2, dropout=0.1, batch=256, steps=360, decay=0.1, held_out=0.07
+            d_hidden=80,
+            rate=0.025,
+            n_blocks=2,
+            dropout=0.1,
+            batch=256,
+            steps=360,
+            decay=0.1,
+            held_out=0.07,
         )
     if n_rows < 15_000:
         return Recipe()

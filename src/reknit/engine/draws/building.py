@@ -32,6 +32,8 @@ ROWS_PER_PRODUCT = 20
 MOST_PRODUCTS = 30
 SEARCHES = 3
 PINNED = 1e6
+FALSE_SHAPE = 0.01  # the chance that a normal column is given a skew, or a kurtosis
+ROWS_PER_MISTAKE = 250
 LEAST_ROUGHNESS = 0.01  # a variance of log counts
 
 
@@ -101,7 +103,27 @@ def _built(
         place, terms, base, statistics, penalty, not support.is_number, per_cluster
     )
     n_effects = 0 if per_cluster else len(table.first_rows)
-    return _refitted(conditional, Estimate(start, np.zeros(n_effects), unit / 4), table, analyses)
+    estimate = Estimate(start, np.zeros(n_effects), unit / 4)
+    if support.is_number and support.is_bell and statistics.shape[1] > 2:
+        return _from_normal(conditional, estimate, table, analyses)
+    return _refitted(conditional, estimate, table, analyses)
+
+
+def _from_normal(
+    free: Conditional, estimate: Estimate, table: Completed, analyses: Sequence[Analysis]
+) -> tuple[Conditional, Estimate]:
+    """A normal regression, unless the rows show another shape: chance ones would rule the tails."""
+    square, start = free.statistics.shape[1] - 1, estimate.coefficients.copy()
+    # The square takes over the base's own bell, so that flattening the fit flattens all of it.
+    free, start[square] = replace(free, base=free.base - free.statistics[:, -1]), start[square] + 1
+    shape, penalty = np.arange(BEND + 1, square), free.penalty.copy()
+    penalty[shape] = PINNED
+    normal, estimate = _refitted(
+        replace(free, penalty=penalty), estimate._replace(coefficients=start), table, analyses
+    )
+    if earned(free.regression, estimate, free.learned(table, analyses), shape, FALSE_SHAPE, 1):
+        return _refitted(free, estimate, table, analyses)
+    return normal, estimate
 
 
 def refined(
@@ -131,9 +153,9 @@ def refined(
         triples = [None] * wide.statistics.shape[1] + wide.terms.triples.tolist()
         new = np.flatnonzero([own is not None and tuple(own) not in held for own in triples])
         sample = sample._replace(inputs=wide.terms.inputs(factors))
-        taken = [
-            triples[own] for own in earned(wide.regression, padded, sample, new, n_tried, room)
-        ]
+        # A useless term costs a few rows' information, while a missed one biases an effect.
+        chance = min(len(rows) / ROWS_PER_MISTAKE / n_tried, 0.15)
+        taken = [triples[own] for own in earned(wide.regression, padded, sample, new, chance, room)]
         if not taken:
             break
         room -= len(taken)

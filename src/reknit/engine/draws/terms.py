@@ -14,7 +14,6 @@ from reknit.engine.draws.table import Completed
 
 MOST_FACTORS = 16  # the predictors that are tried in products
 SHORTLIST = 24
-ROWS_PER_MISTAKE = 250
 BEND = 1  # the statistic that sets a number's spread
 
 
@@ -131,12 +130,11 @@ def shortlist(
 
 
 def earned(
-    regression: Regression, estimate: Estimate, sample: Sample, new: Ints, n_tried: int, most: int
+    regression: Regression, estimate: Estimate, sample: Sample, new: Ints, chance: float, most: int
 ) -> list[int]:
     """Of the coefficients at `new`, still zero, those that forward selection takes.
 
-    A useless term costs a share of one row's information, while a missed one biases an effect. So
-    the bar is set to let through one useless term of the `n_tried` for every `ROWS_PER_MISTAKE`.
+    Each that is useless has this `chance` to be taken.
     """
     curve = regression.curve(estimate, sample)
     old = np.delete(np.arange(len(curve.gradient)), new)
@@ -144,10 +142,9 @@ def earned(
     overlap = curve.information[np.ix_(new, old)] @ root
     score = curve.gradient[new] - overlap @ (root.T @ curve.gradient[old])
     information = curve.information[np.ix_(new, new)] - overlap @ overlap.T
-    n_rows, floor = len(sample.found), 1e-9 * information.diagonal()
-    needed = chdtri(1, min(n_rows / ROWS_PER_MISTAKE / n_tried, 0.15))
+    floor = 1e-9 * information.diagonal()
     # A fit is too sure of itself by the share of the rows that it used up, and so is the evidence.
-    needed /= max(1 - len(old) / n_rows, 0.25)
+    needed = chdtri(1, chance) / max(1 - len(old) / max(len(sample.found), 1), 0.25)
     taken: list[int] = []
     while len(taken) < min(most, len(new)):
         evidence = score**2 / np.maximum(information.diagonal(), floor + 1e-12)
