@@ -4,7 +4,7 @@ import pytest
 import torch
 from tables import clinic, with_gaps
 
-from reknit import Imputer
+from reknit import ImageImputer, Imputer, load
 from reknit.engine import gaussian, mixture
 
 TRUTH = clinic(600)
@@ -73,6 +73,35 @@ def test_the_seed_fixes_the_result_and_no_global_state_moves():
     assert not first.equals(other)
     assert torch.equal(before[0], torch.get_rng_state())
     assert before[1] == torch.get_num_threads()
+
+
+def test_the_users_default_precision_changes_nothing_and_stays(tmp_path):
+    def results():
+        Imputer(rounding=False).fit(GAPPY[:80]).save(tmp_path / "model")
+        imputer, picture = load(tmp_path / "model"), np.where(np.eye(9), np.nan, np.tri(9))
+        tables = imputer.transform(GAPPY), *imputer.sample(GAPPY, 1)
+        return *tables, pd.DataFrame(ImageImputer(steps=3).fit_transform(picture))
+
+    usual = results()
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert all(map(pd.DataFrame.equals, usual, results()))
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_wide_table_keeps_both_its_factors_and_its_neighbours():
+    rng = np.random.default_rng(0)
+    shared = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 320)) / 2
+    local = rng.normal(size=(300, 80)).repeat(4, 1)
+    truth = shared + local + rng.normal(0, 0.5, shared.shape)
+    hidden = rng.random(truth.shape) < 0.1
+    imputer = Imputer()
+    filled = imputer.fit_transform(np.where(hidden, np.nan, truth))
+    # The factors alone would leave 1.12, and the neighbours alone more.
+    assert np.sqrt(np.mean((filled - truth)[hidden] ** 2)) < 0.72
+    assert imputer.quality_["n_held_out"].median() > 30
 
 
 def test_fills_columns_that_had_no_gap_at_fit():

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from reknit import progress
 from reknit.arrays import Ints
+from reknit.engine.precision import single_precision
 from reknit.engine.training import choose_device
 from reknit.errors import ReknitError
 from reknit.files.model_file import write_model
@@ -80,6 +81,7 @@ class ImageImputer(BaseEstimator):
         self.steps = steps
         self.volume = volume
 
+    @single_precision()
     def fit(
         self,
         X: Images,
@@ -190,6 +192,7 @@ class ImageImputer(BaseEstimator):
         write_model(path, "images", to_state(saved))
 
     @classmethod
+    @single_precision()
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `save` wrote."""
         saved = from_state(state)
@@ -206,6 +209,7 @@ class ImageImputer(BaseEstimator):
         self.n_channels_ = len(saved.scale.low)
         return self
 
+    @single_precision()
     def _measured(self) -> Quality:
         if self._unmeasured is not None:
             self.method_.quality = measure(self.method_, *self._unmeasured)
@@ -247,6 +251,7 @@ class ImageImputer(BaseEstimator):
             self._scale.check(array, gaps)
         return given
 
+    @single_precision()
     def _complete(
         self, given: Given, propose: Callable[[Album, Ints, bool], list[Album]], n_results: int = 1
     ) -> list[Images]:

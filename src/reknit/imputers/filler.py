@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reknit import progress
+from reknit.engine.precision import single_precision
 from reknit.engine.training import choose_device
 from reknit.errors import ReknitError
 from reknit.files.model_file import write_model
@@ -51,6 +52,7 @@ class Filler:
         self.fill_anyway = fill_anyway
         self.allow_far = allow_far
 
+    @single_precision()
     def fit(self, X: Table, y: object = ...) -> Self:
         """Learn from a table. Rows with gaps train it too.
 
@@ -209,9 +211,11 @@ class Filler:
         done, summary = self.with_uncertainty(view, level)
         return completion.insert(table, view, *done), list_cells(view, done, summary)
 
+    @single_precision()
     def best_guesses(self, view: View) -> completion.Completion:
         return completion.best_guesses(view, self.fitted_method_, self.rounding)
 
+    @single_precision()
     def with_uncertainty(self, view: View, level: float) -> tuple[completion.Completion, Summary]:
         method = self.fitted_method_
         return completion.with_uncertainty(view, method, check_level(level), self.rounding)
@@ -220,6 +224,7 @@ class Filler:
     def quality_(self) -> pd.DataFrame:
         return quality.as_table(self.assessments())
 
+    @single_precision()
     def assessments(self) -> dict[str, dict[str, Any]]:
         """`quality_` by column, with the aggregates behind plots of true against predicted."""
         self._check_fitted()
@@ -228,6 +233,7 @@ class Filler:
             self._assess(quality.hold_out(unfitted, self.method_.task, self._unmeasured))
         return self._assessments
 
+    @single_precision()
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `reknit.load` opens. It holds nothing that few patients have."""
         self._check_fitted()
@@ -249,6 +255,7 @@ class Filler:
         write_model(path, "table", model_layout.to_state(saved))
 
     @classmethod
+    @single_precision()
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `save` wrote."""
         saved = model_layout.from_state(state)
@@ -300,6 +307,7 @@ class Filler:
             refuse_far_table(self.plan_.columns, view.codes, lambda: view.patients)
         return view
 
+    @single_precision()
     def __getstate__(self) -> dict[str, Any]:
         """Measure first, so that a pickle does not carry the rows kept for that."""
         if getattr(self, "_unmeasured", None) is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reknit.arrays import Floats, Mask
+from reknit.engine.precision import single_precision
 from reknit.errors import ReknitError, nearest
 from reknit.imputers.beyond_limits import place_beyond
 from reknit.imputers.completion import Completion, Fate, candidates, complete, insert
@@ -110,6 +111,7 @@ class Imputations:
         fates[self._view.censored != 0] = Fate.FILLED
         return insert(self._table, self._view, codes, fates)
 
+    @single_precision()
     def completion(
         self, number: int, delta: Deltas | None = None, remember: bool = False
     ) -> Completion:

@@ -33,7 +33,7 @@ MOST_PRODUCTS = 30
 SEARCHES = 3
 PINNED = 1e6
 FALSE_SHAPE = 0.01  # the chance that a normal column is given a skew, or a kurtosis
-ROWS_PER_MISTAKE = 250
+FALSE_CURVES = 0.05  # their share of those taken (Benjamini and Hochberg)
 LEAST_ROUGHNESS = 0.01  # a variance of log counts
 
 
@@ -116,14 +116,22 @@ def _from_normal(
     square, start = free.statistics.shape[1] - 1, estimate.coefficients.copy()
     # The square takes over the base's own bell, so that flattening the fit flattens all of it.
     free, start[square] = replace(free, base=free.base - free.statistics[:, -1]), start[square] + 1
-    shape, penalty = np.arange(BEND + 1, square), free.penalty.copy()
-    penalty[shape] = PINNED
     normal, estimate = _refitted(
-        replace(free, penalty=penalty), estimate._replace(coefficients=start), table, analyses
+        _with_shape(free, PINNED), estimate._replace(coefficients=start), table, analyses
     )
-    if earned(free.regression, estimate, free.learned(table, analyses), shape, FALSE_SHAPE, 1):
+    shape = np.arange(BEND + 1, square)
+    if earned(
+        free.regression, estimate, free.learned(table, analyses), shape, np.array([FALSE_SHAPE])
+    ):
         return _refitted(free, estimate, table, analyses)
     return normal, estimate
+
+
+def _with_shape(conditional: Conditional, precision: float) -> Conditional:
+    """With this prior on a number's statistics between its bend and its square."""
+    penalty = conditional.penalty.copy()
+    penalty[BEND + 1 : conditional.statistics.shape[1] - 1] = precision
+    return replace(conditional, penalty=penalty)
 
 
 def refined(
@@ -132,9 +140,9 @@ def refined(
     """With the curves, interactions and uneven spread that the recorded rows show."""
     place, plain = conditional.place, conditional.terms
     support, rows = table.supports[place], table.learned_rows(place, conditional.per_cluster)
-    room = min(MOST_PRODUCTS, len(rows) // ROWS_PER_PRODUCT)
+    ranks = 1 + np.arange(min(MOST_PRODUCTS, len(rows) // ROWS_PER_PRODUCT))
     main = plain.triples[plain.triples[:, 0] == 0, 1]
-    if not (room and len(main)):
+    if not (len(ranks) and len(main)):
         return conditional, estimate
     factors = conditional.factors(table, rows, analyses)
     slopes = estimate.coefficients[conditional.statistics.shape[1] :][: len(main)]
@@ -153,17 +161,18 @@ def refined(
         triples = [None] * wide.statistics.shape[1] + wide.terms.triples.tolist()
         new = np.flatnonzero([own is not None and tuple(own) not in held for own in triples])
         sample = sample._replace(inputs=wide.terms.inputs(factors))
-        # A useless term costs a few rows' information, while a missed one biases an effect.
-        chance = min(len(rows) / ROWS_PER_MISTAKE / n_tried, 0.15)
-        taken = [triples[own] for own in earned(wide.regression, padded, sample, new, chance, room)]
+        # A false curve does harm where the gaps lie beyond the recorded rows, as after dropout.
+        chances = np.minimum(FALSE_CURVES * ranks / n_tried, 0.15)
+        taken = [triples[own] for own in earned(wide.regression, padded, sample, new, chances)]
         if not taken:
             break
-        room -= len(taken)
+        ranks = ranks[len(taken) :]
         if support.is_number and tried > BEND:
             # A slope that differs between rows leaves a spread that differs too.
             taken += [
                 (BEND, own, 0) for first, *pair in taken if not first and pair[1] for own in pair
             ]
+            conditional = _with_shape(conditional, 1)  # the inverse of a curve can have two peaks
         conditional, estimate = _refitted(
             *_with_terms(conditional, estimate, taken), table, analyses
         )

@@ -130,11 +130,11 @@ def shortlist(
 
 
 def earned(
-    regression: Regression, estimate: Estimate, sample: Sample, new: Ints, chance: float, most: int
+    regression: Regression, estimate: Estimate, sample: Sample, new: Ints, chances: Floats
 ) -> list[int]:
     """Of the coefficients at `new`, still zero, those that forward selection takes.
 
-    Each that is useless has this `chance` to be taken.
+    `chances` gives for each step in turn how likely a useless one is to pass.
     """
     curve = regression.curve(estimate, sample)
     old = np.delete(np.arange(len(curve.gradient)), new)
@@ -144,12 +144,12 @@ def earned(
     information = curve.information[np.ix_(new, new)] - overlap @ overlap.T
     floor = 1e-9 * information.diagonal()
     # A fit is too sure of itself by the share of the rows that it used up, and so is the evidence.
-    needed = chdtri(1, chance) / max(1 - len(old) / max(len(sample.found), 1), 0.25)
+    needed = chdtri(1, chances) / max(1 - len(old) / max(len(sample.found), 1), 0.25)
     taken: list[int] = []
-    while len(taken) < min(most, len(new)):
+    while len(taken) < min(len(needed), len(new)):
         evidence = score**2 / np.maximum(information.diagonal(), floor + 1e-12)
         evidence[taken] = 0
-        if evidence[best := int(evidence.argmax())] < needed:
+        if evidence[best := int(evidence.argmax())] < needed[len(taken)]:
             break
         taken.append(best)
         share = information[best] / information[best, best]
