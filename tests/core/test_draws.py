@@ -39,6 +39,17 @@ def test_dropout_leaves_a_later_mean_unbiased(rng):
     assert means.abs().max() < 0.06
 
 
+def test_no_chance_curve_is_carried_over_to_the_dropouts(rng):
+    misses = []
+    for _ in range(8):
+        x = rng.normal(size=1500)
+        y, gone = x + rng.normal(size=1500), lost(rng, x, 3)
+        line = np.polyval(np.polyfit(x[~gone], y[~gone], 1), x)
+        table = pd.DataFrame({"x": x, "y": np.where(gone, np.nan, y), "z": rng.normal(size=1500)})
+        misses.append(pd.concat(draws(table, 15)).y.mean() - np.where(gone, line, y).mean())
+    assert np.sqrt(np.mean(np.square(misses))) < 0.025
+
+
 def test_the_spread_between_imputations_is_that_of_the_closed_form(rng):
     x = rng.normal(size=400)
     table = pd.DataFrame({"x": x, "y": x + rng.normal(size=400)})

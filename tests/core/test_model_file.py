@@ -107,9 +107,26 @@ def test_a_version_1_model_draws_with_its_relations(tmp_path):
     assert reknit.load(tmp_path / "model").sample(nothing, 1)[0].equals(drawn)
 
 
-def test_a_version_1_file_of_images_still_gives_its_results():
-    imputer = reknit.load(FIXTURES / "images.v1.reknit")
-    recorded = json.loads((FIXTURES / "images.v1.json").read_text())
+@pytest.mark.parametrize("name", ["table", "chart", "series", "clusters", "trial"])
+def test_version_2_files_still_give_their_results(name):
+    imputer = reknit.load(FIXTURES / f"{name}.v2.reknit")
+    recorded = json.loads((FIXTURES / f"{name}.v2.json").read_text())
+    table = pd.DataFrame(recorded["table"])
+    results = {
+        "guess": imputer.transform(table),
+        "high": imputer.interval(table)[1],
+        "draw": imputer.sample(table, 2, recorded.get("assumption", "mar"))[1],
+    }
+    for key, result in results.items():
+        pd.testing.assert_frame_equal(result, pd.DataFrame(recorded[key]), check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "rounding"), [("images.v1", 1e-3), ("images.v2", 1e-3), ("picture.v2", 0.02)]
+)
+def test_files_of_images_still_give_their_results(name, rounding):
+    imputer = reknit.load(FIXTURES / f"{name}.reknit")
+    recorded = json.loads((FIXTURES / f"{name}.json").read_text())
     images = np.array(recorded["images"], dtype=float)
-    np.testing.assert_allclose(imputer.transform(images), recorded["guess"], atol=1e-3)
-    np.testing.assert_allclose(imputer.interval(images)[1], recorded["high"], atol=1e-3)
+    np.testing.assert_allclose(imputer.transform(images), recorded["guess"], atol=rounding)
+    np.testing.assert_allclose(imputer.interval(images)[1], recorded["high"], atol=rounding)

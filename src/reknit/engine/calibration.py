@@ -37,6 +37,7 @@ TRUSTS = torch.linspace(0, 1, 11, dtype=torch.float64)
 # Before the data speak, a column is likely to be either noise or about as the network says.
 TRUST_PRIOR = torch.tensor([0.3, *[0.02] * 6, 0.04, 0.07, 0.12, 0.35], dtype=torch.float64)
 WIDTH_PRIOR_CELLS = 150
+TIE_PRIOR_CELLS = 10
 BIN_PRIOR_CELLS = 4
 
 
@@ -205,11 +206,22 @@ def _widths(cells: Predicted, found: Tensor, encoding: Encoding) -> Tensor:
     ends = cumulative.gather(1, torch.stack([found, found + 1], 1)).clamp(0.002, 0.998)
     # Tied values cover a range of scores: average over it.
     points = torch.lerp(ends[:, :1], ends[:, 1:], torch.linspace(0.05, 0.95, 10, dtype=ends.dtype))
-    size = torch.special.ndtri(points).abs().mean(1) / (2 / torch.pi) ** 0.5
+    scores = torch.special.ndtri(points).abs()
+    size = scores.mean(1) / (2 / torch.pi) ** 0.5
     counted = (~encoding.is_label[cells.place]).double()
     sums, counts = (
         torch.bincount(cells.place, w, encoding.n_ordered) for w in (size * counted, counted)
     )
     pooled = (sums.sum() + WIDTH_PRIOR_CELLS) / (counts.sum() + WIDTH_PRIOR_CELLS)
     width = (sums + WIDTH_PRIOR_CELLS * pooled) / (counts + WIDTH_PRIOR_CELLS)
+    # An interval holds all of a tie that it touches, and so covers more than its level. Half of
+    # that is taken back: a tie does not shrink with the width, so all of it would overshoot.
+    spot = cells.column, found
+    is_tie = cells.grid.low[spot] == cells.grid.high[spot]
+    nearest = torch.where(is_tie, scores.amin(1), scores.mean(1))
+    touched, whole = (
+        torch.bincount(cells.place, own**2, encoding.n_ordered) + TIE_PRIOR_CELLS
+        for own in (nearest, scores.mean(1))
+    )
+    width = width * (touched / whole) ** 0.25
     return torch.where(encoding.is_label[: encoding.n_ordered], 1, width.clamp(0.7, 1.5)).double()
