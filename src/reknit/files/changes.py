@@ -19,6 +19,9 @@ class Source:
     # By column, the gaps that hold a formula without a result. Those are not to be written over.
     computed: dict[str, Mask] = field(default_factory=dict, kw_only=True, repr=False)
 
+    def value_labels(self) -> dict[str, dict[Any, str]]:
+        return {}
+
 
 class Changes(NamedTuple):
     origins: Ints  # per row, its position in the source, or -1 for a new row
@@ -33,6 +36,12 @@ def with_notes(source: Source, codes: "dict[str, pd.Series[str]] | None" = None)
     table = source.table.copy()
     table.attrs[ATTRS_KEY] = FileNotes(codes, source)
     return table
+
+
+def value_labels(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
+    """By column, the label of each code, for a table read from SPSS or Stata."""
+    source = notes_of(table).source
+    return source.value_labels() if source else {}
 
 
 def bare(table: pd.DataFrame) -> pd.DataFrame:

@@ -16,7 +16,6 @@ import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from clevercsv import Detector
 
 from reknit.errors import ReknitError
 from reknit.files.reading import ReadOptions, pass_option, remark
@@ -27,6 +26,7 @@ CHUNK_CHARACTERS = 4_000_000
 FEWEST_CHUNK_LINES = 250  # the first chunk shows where the header is, however long its lines
 _ENCODING_BYTES = 2**25
 _SEPARATOR_CHARACTERS = 2**15
+_SEPARATORS = [",", ";", "\t", "|"]
 _OPENS_QUOTE = '[ \ufeff]*"(?:[^"]|"")*'
 _CUT = "\uffff\ufffe"  # Unicode keeps these two out of any text
 
@@ -116,8 +116,10 @@ def find_dialect(path: Path, options: ReadOptions, n_lines: int = 100) -> Dialec
             remark(f"{path} is not UTF-8, and was read as {name}. To change that, set --encoding.")
     dialect = Dialect(encoding, options.separator or usual_separator(path), held_as)
     lines = "".join(islice(io.StringIO(text[:_SEPARATOR_CHARACTERS], newline=""), n_lines))
-    if options.separator is None and (lines := lines.replace("\0", "").strip()):
-        found = Detector().detect(lines, delimiters=[",", ";", "\t", "|"])
+    if options.separator is None and (set(_SEPARATORS) - {dialect.separator}) & set(lines):
+        from clevercsv import Detector  # slow to import
+
+        found = Detector().detect(lines.replace("\0", "").strip() or " ", delimiters=_SEPARATORS)
         return replace(dialect, separator=(found and found.delimiter) or dialect.separator)
     return dialect
 

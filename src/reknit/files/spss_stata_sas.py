@@ -16,7 +16,6 @@ from reknit.errors import ReknitError
 from reknit.files.changes import Source, with_notes
 from reknit.files.reading import ReadOptions, pass_option, remark
 from reknit.files.texts import plain_text
-from reknit.table.notes import notes_of
 
 PROGRAMS = {".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata", ".xpt": "SAS", ".sas7bdat": "SAS"}
 WEIGHT_OFFSET = 76  # in the header of an SPSS file
@@ -92,6 +91,9 @@ class ProgramSource(Source):
     encoding: str
     weight: str | None
 
+    def value_labels(self) -> dict[str, dict[Any, str]]:
+        return dict(self.meta.variable_value_labels)
+
 
 def read(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
@@ -122,12 +124,6 @@ def read(path: Path, options: ReadOptions) -> pd.DataFrame:
         pd.DataFrame(columns), program, stored, meta, clocks, long_names, encoding, weight
     )
     return with_notes(source, codes)
-
-
-def value_labels(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
-    """By column, the label of each code, for a table read from SPSS or Stata."""
-    source = notes_of(table).source
-    return dict(source.meta.variable_value_labels) if isinstance(source, ProgramSource) else {}
 
 
 def _stored(path: Path, encoding: str | None) -> tuple[Any, Any]:

@@ -217,8 +217,8 @@ def _ranks(table: Profiles, *besides: str) -> Iterator[Floats]:
         numeric = np.isfinite(profile.numbers).mean() > 0.5 if len(profile.cells) else False
         cells = profile.numbers if numeric else np.arange(len(profile.cells), dtype=float)
         values = pd.Series(profile.spread(np.where(profile.is_gap, np.nan, cells), np.nan)).rank()
-        if values.std() > 0 and (numeric or len(profile.cells) <= 20):
-            yield np.asarray((values - values.mean()) / values.std(), dtype=float)
+        if (spread := values.std()) > 0 and (numeric or len(profile.cells) <= 20):
+            yield (values.to_numpy() - values.mean()) / spread
 
 
 def _behaves_as_patient(
@@ -230,16 +230,15 @@ def _behaves_as_patient(
     avoids = by_chance >= 5 + 10 * _clashes(patients[recorded], times[recorded])
     if avoids and (hint or _is_worded(table[key])):
         return True
-    as_quantity = pd.Series(table[key].spread(table[key].numbers, np.nan)).rank()
-    shares = []
-    for values in map(pd.Series, _ranks(table, key, time)):
-        by_patient = values.groupby(patients)
-        free = values.count() - (by_patient.count() > 0).sum()
-        if free >= 10:
-            within = ((values - by_patient.transform("mean")) ** 2).sum() / free
-            along = np.nan_to_num(
-                np.nanmean(values * (as_quantity / len(times) - 0.5)) if as_quantity.any() else 0
-            )
+    ranks = pd.Series(table[key].spread(table[key].numbers, np.nan)).rank().to_numpy()
+    as_quantity, shares = ranks / len(times) - 0.5, []
+    for values in _ranks(table, key, time):
+        known, products = ~np.isnan(values), values * as_quantity
+        own, counts = patients[known], np.bincount(patients[known])
+        if (free := len(own) - np.count_nonzero(counts)) >= 10:
+            means = np.bincount(own, values[known]) / counts.clip(1)
+            within = ((values[known] - means[own]) ** 2).sum() / free
+            along = np.nansum(products) / max(np.isfinite(products).sum(), 1)
             shares.append(1 - within - 12 * along**2)
     return bool(shares) and np.mean(shares) > (0.3 if avoids or hint else 0.6)
 

@@ -11,7 +11,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # which loads `sparse` on first use
 from scipy.special import gammaln
 
 from reknit.arrays import Floats, Ints, Mask
@@ -172,20 +172,22 @@ def _coarsen(numbers: Floats) -> float:
     return grain
 
 
-def _membership(codes: Floats, gates: dict[int, Floats]) -> sparse.csr_array:
+def _membership(codes: Floats, gates: dict[int, Floats]) -> "scipy.sparse.csr_array":
     """One row per value of each gate, marking the table rows that have it."""
     blocks = []
     for gate, values in gates.items():
         rows = np.flatnonzero(np.isfinite(codes[:, gate]))
         places = np.searchsorted(values, codes[rows, gate]), rows
-        blocks.append(sparse.csr_array((np.ones(len(rows)), places), (len(values), len(codes))))
-    return sparse.vstack(blocks, format="csr")
+        blocks.append(
+            scipy.sparse.csr_array((np.ones(len(rows)), places), (len(values), len(codes)))
+        )
+    return scipy.sparse.vstack(blocks, format="csr")
 
 
 def _promising(
     columns: Sequence[Column],
     gates: dict[int, Floats],
-    membership: sparse.csr_array,
+    membership: "scipy.sparse.csr_array",
     gaps: Mask,
     targets: list[int],
     fewest: float,
@@ -200,7 +202,7 @@ def _promising(
             ends = (own, own[::-1])
             groups += [end[: np.searchsorted(sizes[end].cumsum(), fewest) + 1] for end in ends]
     places = np.concatenate([np.empty(0, np.int64), *groups]), np.cumsum([0, *map(len, groups)])
-    chosen = sparse.csr_array((np.ones(len(places[0])), *places), (len(groups), len(sizes)))
+    chosen = scipy.sparse.csr_array((np.ones(len(places[0])), *places), (len(groups), len(sizes)))
     recorded = (chosen @ membership).astype(np.float32) @ (~gaps[:, targets]).astype(np.float32)
     return list(compress(targets, (recorded == 0).any(0)))
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from reknit.arrays import Ints
 from reknit.errors import ReknitError, listing
@@ -60,7 +59,7 @@ def as_frame(table: Table) -> pd.DataFrame:
 
 
 def _as_array(table: Table) -> np.ndarray[Any, Any]:
-    if sparse.issparse(table):
+    if hasattr(table, "toarray"):
         raise ReknitError("A sparse matrix is not supported. Pass its dense form, `.toarray()`.")
     if isinstance(table, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(table), np.nan, table.data)
