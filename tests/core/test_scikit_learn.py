@@ -35,6 +35,15 @@ def test_a_pipeline_s_next_step_gets_every_cell(y):
     assert pipeline.transform(table).notna().all(axis=None)
 
 
+def test_a_pipeline_ticks_no_box():
+    ticked = np.arange(120) % 3 == 0
+    table = NUMBERS.assign(one=np.where(ticked, 1, np.nan), word=np.where(ticked, "x", None))
+    table["true"] = pd.Series(ticked, dtype="boolean").where(ticked)
+    filled = make_pipeline(Imputer("mean"), "passthrough").fit_transform(table)
+    assert filled.one.tolist() == filled.true.tolist() == ticked.tolist()
+    assert filled.word.equals(table.word)
+
+
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 @pytest.mark.usefixtures("brief_fit")
 def test_set_output_keeps_values_under_their_own_names(output):

@@ -40,7 +40,9 @@ def in_folder(table, tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(reknit.Imputer, "fit", lambda *_: pytest.fail("Training began."))
+    monkeypatch.setattr(
+        "reknit.imputers.filler.Filler.fit", lambda *_: pytest.fail("Training began.")
+    )
 
 
 def test_impute_fills_lists_and_summarises(run, table):

@@ -51,6 +51,30 @@ def test_complete_cases_stand_beside(found, cohort):
     )
 
 
+def test_a_report_gives_no_patient_s_code_or_outcome(cohort):
+    table = cohort.assign(icd=np.r_[333, np.resize([250, 410], 159)])
+    summary = reknit.report(reknit.analyse(table, "sbp ~ C(icd)", method="mice", m=2)).summary
+    assert [row["term"] for row in summary["terms"]] == ["C(icd)[T.rare label 1]", "C(icd)[T.410]"]
+
+
+def test_a_likely_code_is_pointed_out(cohort):
+    table = cohort.assign(sbp=cohort.sbp.mask(cohort.index % 10 == 0, 0))
+    notes = reknit.analyse(table, "sbp ~ age", method="mice", m=2).notes
+    assert any("'sbp' look like codes" in note for note in notes)
+
+
+def test_change_over_visits_counts_the_dropouts_who_have_no_rows():
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=400)
+    scores = np.c_[first, 0.8 * first + 0.6 * rng.normal(size=400)].round(2)
+    patient, week = np.divmod(np.arange(800), 2)
+    table = pd.DataFrame({"patient": patient, "week": 4 * week, "score": scores.ravel()})
+    stayed = table[(week == 0) | (first + rng.normal(size=400) < 0)[patient]]
+    found = reknit.analyse(stayed, "score ~ C(week)", m=5)
+    assert stayed.groupby("week").score.mean().diff()[4] < -0.3
+    assert found.table.estimate.iloc[1] == pytest.approx(np.diff(scores.mean(0))[0], abs=0.12)
+
+
 def test_the_report_is_true_of_the_run_and_names_no_rare_label(found):
     report = reknit.report(found)
     methods = report.summary["methods"]
@@ -82,7 +106,7 @@ def test_the_command_passes_the_family_on_and_saves(run, cohort, tmp_path):
     ],
 )
 def test_mistakes_show_before_training(cohort, monkeypatch, formula, options, message):
-    monkeypatch.delattr(reknit.Imputer, "fit")
+    monkeypatch.delattr("reknit.imputers.filler.Filler.fit")
     with pytest.raises(ReknitError, match=message):
         reknit.analyse(cohort, formula, **options)
 

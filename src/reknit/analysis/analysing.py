@@ -11,7 +11,7 @@ from reknit.analysis.matrices import coefficient_names
 from reknit.analysis.regression import Regression
 from reknit.analysis.results import AnalysisResult, contrast_weights
 from reknit.analysis.stacks import Stack, read_stack
-from reknit.errors import ReknitError
+from reknit.errors import ReknitError, listing
 from reknit.settings import check_level
 from reknit.table.formulas import parse
 from reknit.table.formulas.outcomes import family_named
@@ -46,7 +46,8 @@ def analyse(
     Parameters
     ----------
     table
-        With its gaps. Columns outside the formula help to impute those in it.
+        With its gaps. Columns outside the formula help to impute those in it. A long table first
+        gets rows for missed visits, in a trial or where the formula has the time of a few visits.
     formula, family, level
         As for `reknit.analysis.pool_regression`.
     m
@@ -57,7 +58,7 @@ def analyse(
     contrasts
         Sums of coefficients, as for `contrast`, to keep with the result and its report.
     assumption
-        As for `Imputer.sample`. With `[trial]`, a long table first gets rows for missed visits.
+        As for `Imputer.sample`.
     """
     from reknit.imputers.compatibility import follows, weakening
     from reknit.imputers.imputer import Imputer
@@ -91,6 +92,11 @@ def analyse(
     imputed = (variables.encode(frame) != variables.codes[0]) & ~pd.isna(variables.codes[0])
     missing = dict(zip(variables.names, imputed.sum(0).tolist(), strict=True))
     notes += weakening(imputer, [asked], [name for name, count in missing.items() if count])
+    if coded := [name for name in variables.names if imputer.columns_.at[name, "suspects"]]:
+        notes.append(
+            f"Some values of {listing(coded)} look like codes for a gap, and were taken as they "
+            "stand. `reknit inspect` shows them."
+        )
     try:
         complete_cases, n_complete = regression.complete_cases(frame, level)
     except ReknitError as error:

@@ -30,6 +30,8 @@ def command(
     from reknit.files import read
 
     table = read(stack, **read_options)
+    if not (schema or as_json):
+        pooled_output.say_if_parted(stack)
     declared = reading.load_schema(schema, table, to_stderr=True)
     declared = reading.with_design(declared, table, group=group, cluster=cluster)
     with progress.shown():

@@ -53,6 +53,14 @@ def check_suffix(path: Path | None, suffixes: Sequence[str]) -> None:
         raise ReknitError(f"Cannot write {path}. End its name in {', '.join(suffixes)}.")
 
 
+def say_if_parted(stack: Path) -> None:
+    """A stack that was parted from its schema would silently lose a survey's weights."""
+    from reknit.table.stack import schema_path
+
+    if not (carried := schema_path(stack)).is_file():
+        say(f"There is no {carried.name}, so this counts as no survey. For one, pass --schema.\n")
+
+
 def numbers(text: str | None, option: str, example: str) -> list[float] | None:
     try:
         return None if text is None else list(map(float, text.replace(",", " ").split()))

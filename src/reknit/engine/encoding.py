@@ -165,16 +165,6 @@ class Encoding:
         index = torch.searchsorted(grid.share.cumsum(1), levels.repeat(self.n_ordered, 1))
         return (grid.middle.gather(1, index) * ((grid.share > 0).sum(1, keepdim=True) > 2)).T
 
-    def draw_rare_levels(self, drawn: Floats, classes: Floats, chance: Floats) -> None:
-        """Where the shared class was drawn, choose among its levels by their frequency."""
-        for place, own in enumerate(self._levels, self.n_ordered):
-            if len(own) > self._most_classes:
-                rare = self._classes[place - self.n_ordered] == self._most_classes - 1
-                rows = classes[:, place] == self._most_classes - 1
-                cumulative = own.share[rare].cumsum()
-                index = np.searchsorted(cumulative, chance[rows, place] * cumulative[-1])
-                drawn[rows, place] = own.low[rare][index.clip(max=rare.sum() - 1)]
-
     def by_class(self, place: int, by_level: Floats) -> Tensor:
         """One number per level of a label column, rearranged by its bins or classes."""
         grid, column = (
@@ -183,6 +173,3 @@ class Encoding:
             else (self.nominal, place - self.n_ordered)
         )
         return torch.from_numpy(by_level)[grid.low[column].long()]
-
-    def in_table_order(self, values: Floats) -> Floats:
-        return values[:, np.argsort(self.order)]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
@@ -21,6 +22,7 @@ from reknit.imputers.sampling import Deltas, Imputations, Shifts
 from reknit.imputers.tasks import task_for
 from reknit.imputers.trial_rows import check_rows, lend_rows
 from reknit.settings import check_level, resolve_seed
+from reknit.table.events import unticked
 from reknit.table.frames import Table, as_frame, has_names
 from reknit.table.plan import Plan
 from reknit.table.schema import SchemaLike, as_schema
@@ -57,7 +59,8 @@ class Filler:
         """Learn from a table. Rows with gaps train it too.
 
         `y` is never read. Passing it at all, as a scikit-learn pipeline does, says that a model
-        comes next and needs every cell, so it acts as `fill_anyway=True`.
+        comes next and needs every cell, so it acts as `fill_anyway=True`, except that the blanks
+        of a tick box are not ticked.
         """
         device = str(choose_device(self.device))
         schema, seed = as_schema(self.schema), resolve_seed(self.random_state)
@@ -100,8 +103,13 @@ class Filler:
 
     def make_plan(self, frame: pd.DataFrame, fill_all: bool = False) -> Plan:
         """What `fit` would decide about the table, with no training."""
-        schema = as_schema(self.schema).filling_anyway(fill_all or self.fill_anyway, frame.columns)
-        return Plan.infer(frame, schema, averages=not self.rounding)
+        asked = as_schema(self.schema).filling_anyway(self.fill_anyway, frame.columns)
+        plan = Plan.infer(frame, asked.filling_anyway(fill_all, frame.columns), not self.rounding)
+        if not fill_all:
+            return plan
+        forced = {name for name, entry in asked.columns.items() if entry.fill_anyway}
+        columns = (own if own.name in forced else unticked(own) for own in plan.columns)
+        return replace(plan, columns=tuple(columns))
 
     def transform(self, X: Table) -> Table:
         """A copy of the table with a best guess in each gap. For statistics, use `sample`."""

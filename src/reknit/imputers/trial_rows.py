@@ -1,4 +1,4 @@
-"""A trial's dropouts can only be imputed where their missed visits have rows."""
+"""Dropouts can only be imputed where their missed visits have rows."""
 
 from contextlib import suppress
 
@@ -11,7 +11,8 @@ from reknit.imputers.methods.base import Method
 from reknit.imputers.missed_visits import with_missed_visits
 from reknit.imputers.sampling import Imputations
 from reknit.table.formulas import parse
-from reknit.table.plan import Plan
+from reknit.table.limits import FEW_VISITS
+from reknit.table.plan import Plan, find_structure
 from reknit.table.profile import Profiles
 from reknit.table.schema import Schema
 from reknit.table.view import View
@@ -29,14 +30,22 @@ def with_every_visit(frame: pd.DataFrame, plan: Plan) -> pd.DataFrame:
 def for_analysis(
     frame: pd.DataFrame, schema: Schema, formula: str, assumption: str
 ) -> pd.DataFrame:
-    """The table that a trial's analysis takes. Whatever can be refused is, before any training."""
+    """The table that an analysis takes. Whatever can be refused is, before any training.
+
+    A trial gets rows for its missed visits, and so does a model of change over a few visits.
+    """
+    parsed = parse(formula, frame.columns)
     if not schema.trial.arm:
         check_assumption(None, assumption)
-        return frame
+        outcome_is_event = "Surv(" in parsed.spelling.show(parsed.outcome)
+        if outcome_is_event or find_structure(frame, schema).time not in parsed.columns:
+            return frame
+        view = View(Plan.infer(frame, schema), frame)
+        few = view.placement.timeline and view.placement.timeline.visits.max() < FEW_VISITS
+        return with_every_visit(frame, view.plan) if few else frame
     view = View(Plan.infer(frame, schema), frame)
     view = View(view.plan, with_every_visit(frame, view.plan))
     check_assumption(trial := Trial.find(view, schema), assumption)
-    parsed = parse(formula, view.plan.names)
     outcome = parsed.spelling.positions(parsed.outcome)
     if trial and assumption != MAR and not trial.follows(view.plan, outcome):
         raise ReknitError(

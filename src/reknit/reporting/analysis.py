@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reknit import __version__
+from reknit.analysis.matrices import INTERCEPT
 from reknit.analysis.results import AnalysisResult
 from reknit.reporting.plots.plot import (
     MEASURED,
@@ -25,6 +25,7 @@ from reknit.reporting.plots.plot import (
 from reknit.reporting.summary.manuscript import method_words
 from reknit.table.limits import FEWEST_PATIENTS
 from reknit.table.schema import as_schema
+from reknit.table.spelling import exact_key
 from reknit.trials.assumptions import MAR
 from reknit.words import counted, joined, percent
 
@@ -39,7 +40,12 @@ _MODELS = {
 
 
 def summarise_analysis(found: AnalysisResult) -> dict[str, Any]:
-    hide, n_rows, contrasts = _hiding_rare_labels(found), found.rows[1], found.contrasts
+    rare, n_rows, contrasts = _rare_labels(found), found.rows[1], found.contrasts
+    hide, shown, notes = _hiding(rare), found.table, found.notes
+    if rare:
+        # With the intercept, such a label's coefficient gives its patients' own outcome.
+        shown = shown.drop(index=INTERCEPT, errors="ignore")
+        notes += ("The intercept is left out, since fewer than five patients have some label.",)
     complete = f" The {found.n_complete:,} complete cases stand beside it." * bool(found.n_complete)
     return {
         "subject": "analysis",
@@ -49,12 +55,12 @@ def summarise_analysis(found: AnalysisResult) -> dict[str, Any]:
             "headline": hide(found.title),
             "lead": f"{found.formula}, pooled over {found.m} imputations of "
             f"{counted(n_rows, 'row')}.{complete}",
-            "cautions": list(map(hide, found.notes)),
+            "cautions": list(map(hide, notes)),
         },
         "measure": found.measure,
         "level": f"{100 * found.level:g}%",
         "n_complete": found.n_complete,
-        "terms": _estimates(found, found.table, found.complete_cases, hide),
+        "terms": _estimates(found, shown, found.complete_cases, hide),
         "contrasts": [] if contrasts is None else _estimates(found, contrasts, None, hide),
         "tests": found.tests.dropna().reset_index().to_dict("records"),
         "variances": {hide(name): value for name, value in found.variances.items()},
@@ -71,7 +77,7 @@ def _estimates(
 ) -> list[dict[str, Any]]:
     # An intercept, a threshold or a spline's part is no effect to compare with the others.
     effects = [n for term, own in found.terms.items() for n in own if "spline(" not in term]
-    beside = [None] * len(table) if complete is None else found.effects(complete)
+    beside = [None] * len(table) if complete is None else found.effects(complete.loc[table.index])
     return [
         {"term": hide(name), "pooled": ours, "complete_cases": theirs, "plotted": name in effects}
         | table.loc[name, ["p", "fmi"]].to_dict()
@@ -79,14 +85,21 @@ def _estimates(
     ]
 
 
-def _hiding_rare_labels(found: AnalysisResult) -> Callable[[str], str]:
-    """A label that few patients have is numbered instead, wherever it names a coefficient."""
-    table, numbers, aliases = found.tables[0], count(1), {}
+def _rare_labels(found: AnalysisResult) -> list[str]:
+    """The levels of the model's labels, words or codes, that few patients have."""
+    table, rare = found.tables[0], []
     patients = pd.Series(found.imputer.plan_.patients(table), table.index)
     for name in found.missing:
+        has_levels = found.table.index.str.contains(rf"{re.escape(name)}[^:]*\[").any()
         for label, n in patients.groupby(table[name], observed=True).nunique().items():
-            if n < FEWEST_PATIENTS and isinstance(label, str):
-                aliases[label.strip()] = f"rare label {next(numbers)}"
+            if n < FEWEST_PATIENTS and (has_levels or isinstance(label, str)):
+                rare.append(label.strip() if isinstance(label, str) else exact_key(label))
+    return rare
+
+
+def _hiding(rare: list[str]) -> Callable[[str], str]:
+    """Each such label is numbered instead, wherever it names a coefficient."""
+    aliases = {label: f"rare label {number}" for number, label in enumerate(rare, 1)}
     labels = "|".join(map(re.escape, sorted(aliases, key=len, reverse=True))) or "(?!)"
     named = re.compile(rf"(?:(?<=\[)|(?<=\[T\.)|(?<== )|(?<=\|)|^)(?:{labels})(?=[\]|:,.]|$)")
     return lambda text: named.sub(lambda label: aliases[label[0]], text)

@@ -9,10 +9,10 @@ import pandas as pd
 
 from reknit.arrays import Floats, Ints
 from reknit.table.column import Column
+from reknit.table.limits import FEW_VISITS
 from reknit.table.patients import first_rows
 from reknit.table.timeline import Timeline
 
-MOST_VISITS = 12
 MOST_SUMMARIES = 50
 PATIENTS_PER_COLUMN = 4
 FEWEST_AT_VISIT = 5
@@ -32,7 +32,7 @@ class PatientTable:
     ) -> "PatientTable":
         """A few scheduled visits lie side by side, where there are patients enough for that."""
         n_visits, pairs = timeline.visits.max() + 1, []
-        for visit in range(n_visits if n_visits <= MOST_VISITS and not timeline.past_only else 0):
+        for visit in range(n_visits if n_visits <= FEW_VISITS and not timeline.past_only else 0):
             counts = (~np.isnan(codes[np.ix_(timeline.visits == visit, varying)])).sum(0)
             pairs += [(place, visit) for place in compress(varying, counts >= FEWEST_AT_VISIT)]
         # A second name for the visit, such as its week, would only tell who has a row.

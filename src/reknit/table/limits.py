@@ -8,4 +8,5 @@ MAX_EXPRESSION_DEPTH = 200
 MAX_IMPUTATIONS = 1_000
 MAX_NUMBER = 1e300
 
+FEW_VISITS = 12  # a schedule up to this long is a study's plan, and no stream of readings
 FEWEST_PATIENTS = 5  # behind any label, date or extreme in a model file or a default report

@@ -1,5 +1,6 @@
 """The default engine: a denoising autoencoder that predicts a distribution for every gap."""
 
+import logging
 import threading
 from dataclasses import replace
 from typing import Any
@@ -29,6 +30,10 @@ MOST_CELLS = 5_000_000
 # Keys in the model file, in the order of the fields that they hold.
 _SHAPE = ("n_members", "d_hidden", "n_blocks", "dropout", "n_ramps")
 _CALIBRATION = ("trust", "width", "bin_weights", "class_weights")
+_SIMULATED = (
+    "This model was saved by reknit 0.1.0, so its draws lack curves and interactions. Fit it again "
+    "before you draw for a paper."
+)
 _FITTING = threading.RLock()  # Dask's threads share one imputer
 
 
@@ -99,6 +104,7 @@ class Auto(Method):
         with _FITTING:
             if self._drawer is None:
                 if isinstance(self._rows, int):
+                    logging.getLogger("reknit").warning(_SIMULATED)
                     codes = simulate_rows(self.network, self.encoding, self._rows, self.task.seed)
                     self._rows = codes, self.task, None
                 codes, task, patients = self._rows
