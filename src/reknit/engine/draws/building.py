@@ -142,20 +142,26 @@ def refined(
     support, rows = table.supports[place], table.learned_rows(place, conditional.per_cluster)
     ranks = 1 + np.arange(min(MOST_PRODUCTS, len(rows) // ROWS_PER_PRODUCT))
     main = plain.triples[plain.triples[:, 0] == 0, 1]
+    slopes = estimate.coefficients[conditional.statistics.shape[1] :][: len(main)]
+    # Curves between columns that are drawn together feed on each other, and the chain drifts.
+    looped = 1 + np.flatnonzero(table.missing_with(place)[table.owners[plain.features]])
+    main, slopes = (own[~np.isin(main, looped)] for own in (main, slopes))
     if not (len(ranks) and len(main)):
         return conditional, estimate
     factors = conditional.factors(table, rows, analyses)
-    slopes = estimate.coefficients[conditional.statistics.shape[1] :][: len(main)]
     ranked = np.argsort(-np.abs(slopes) * factors[main].std(1), kind="stable")
     strongest = np.sort(main[ranked[:MOST_FACTORS]])
     blends = blends_for(factors, main, slopes, strongest)
     conditional = replace(conditional, terms=replace(plain, blends=blends))
     pool = np.r_[strongest, len(factors) + np.arange(len(blends))]
     factors = conditional.factors(table, rows, analyses)
+    singles = np.setdiff1d(np.arange(1, len(factors)), looped)
     tried = 1 if table.censored[:, place].any() else n_varying(support)
     for _ in range(SEARCHES):
         sample = conditional.learned(table, analyses)
-        best, n_tried = shortlist(conditional.regression, estimate, sample, factors, pool, tried)
+        best, n_tried = shortlist(
+            conditional.regression, estimate, sample, factors, pool, singles, tried
+        )
         wide, padded = _with_terms(conditional, estimate, best)
         held = set(map(tuple, conditional.terms.triples.tolist()))
         triples = [None] * wide.statistics.shape[1] + wide.terms.triples.tolist()

@@ -9,6 +9,8 @@ import numpy as np
 from reknit.arrays import Floats, Ints, Mask, Sides
 from reknit.engine.draws.support import Support
 
+TOGETHER = 0.25  # how much more often a column is missing where another is
+
 
 class Completed:
     """`codes` holds every value. `features` is (n_features, n_rows), and follows it.
@@ -62,6 +64,13 @@ class Completed:
         """
         rows = np.flatnonzero(~self.gaps[:, place] | (place in self.outcomes_of))
         return np.intersect1d(rows, self.first_rows) if per_cluster else rows
+
+    def missing_with(self, place: int) -> Mask:
+        """The columns that this one's gaps tend to bring with them, as at a missed visit."""
+        own = self.gaps[:, place]
+        if own.all() or not own.any():
+            return np.zeros(len(self.supports), dtype=bool)
+        return self.gaps[own].mean(0) - self.gaps[~own].mean(0) > TOGETHER
 
     def comparable(self, place: int) -> Ints:
         """The other columns' features that vary together with this column in some recorded rows.

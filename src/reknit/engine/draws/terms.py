@@ -97,11 +97,12 @@ def shortlist(
     sample: Sample,
     factors: Floats,
     pool: Ints,
+    singles: Ints,
     tried: int,
 ) -> tuple[list[tuple[int, int, int]], int]:
     """The terms that best explain what the regression misses, and how many there were to try.
 
-    The first statistic is tried with products of the `pool`, and the next with single factors.
+    The first statistic is tried with products of the `pool`, and each of the `tried` with the `singles`.
     """
     probabilities, statistics = regression.evaluate(estimate, sample)[0], regression.statistics
     means = statistics[:, :tried].T @ probabilities
@@ -109,16 +110,16 @@ def shortlist(
     # What the first statistic's own terms could absorb is no evidence for another's.
     follows = (statistics[:, :tried].T * statistics[:, 0]) @ probabilities - means * means[0]
     misses[1:] -= follows[1:] / (follows[0] + 1e-12) * misses[0]
-    used, everyone = factors[pool], np.arange(1, len(factors))
+    used, alone = factors[pool], factors[singles]
     first, second = np.triu_indices(len(pool))
-    scores = [((used * misses[0]) @ used.T)[first, second], (misses @ factors[1:].T).ravel()]
-    squares = used**2, factors[1:] ** 2
+    scores = [((used * misses[0]) @ used.T)[first, second], (misses @ alone.T).ravel()]
+    squares = used**2, alone**2
     variances = [
         ((squares[0] * misses[0] ** 2) @ squares[0].T)[first, second],
         (misses**2 @ squares[1].T).ravel(),
     ]
     triples = [(0, a, b) for a, b in zip(pool[first].tolist(), pool[second].tolist(), strict=True)]
-    triples += [(own, a, 0) for own in range(tried) for a in everyone.tolist()]
+    triples += [(own, a, 0) for own in range(tried) for a in singles.tolist()]
     if tried > BEND:
         scores.append(squares[0] @ misses[BEND])
         variances.append(squares[0] ** 2 @ misses[BEND] ** 2)

@@ -87,9 +87,10 @@ class Guesser:
                 predicted[:, gaps] = outputs.mean(1).numpy()
                 results[:, timeline.order[rows, None], places] = self.describe(predicted, level)
                 advance(len(rows))
-        for place, scale, values in zip(places, self.layout.scales, varying.T, strict=True):
+        parts = zip(places, self.columns, self.layout.scales, varying.T, strict=True)
+        for place, column, scale, values in parts:
             if not scale.classes:
-                results[[0, 2, 3], :, place] += _shared_excess(scale, values, timeline)
+                _keep_to_neighbours(results[..., place], column, scale, values, timeline)
 
     def describe(self, predicted: Floats, level: float) -> Floats:
         """From (3, n_rows, n_channels) outputs to a (4, n_rows, n_columns) `Summary`."""
@@ -146,13 +147,17 @@ class Guesser:
         return guesser
 
 
-def _shared_excess(scale: Scale, values: Floats, timeline: Timeline) -> Floats | float:
-    """The network sees extremes clipped. One that both neighbours of a gap reach is no slip."""
-    excess = values - values.clip(*scale.decode(np.array([-FARTHEST, FARTHEST])))
-    if not np.nansum(np.abs(excess)):
-        return 0.0
-    before, after = np.append(excess, 0)[timeline.neighbours(~np.isnan(values)),]
-    return np.median([before, after, np.zeros(len(values))], axis=0)
+def _keep_to_neighbours(
+    results: Floats, column: Column, scale: Scale, values: Floats, timeline: Timeline
+) -> None:
+    """Keep a column's `Summary` within its recorded range, or else the gap's neighbours."""
+    neighbours = np.append(values, np.nan)[timeline.neighbours(~np.isnan(values)),]
+    # The network sees extremes clipped. One that both neighbours reach is no slip.
+    excess = neighbours - neighbours.clip(*scale.decode(np.array([-FARTHEST, FARTHEST])))
+    shared = np.median([*np.nan_to_num(excess), np.zeros(len(values))], axis=0)
+    least, most = column.seen
+    ends = np.fmin(np.fmin(*neighbours), least), np.fmax(np.fmax(*neighbours), most)
+    results[[0, 2, 3]] = (results[[0, 2, 3]] + shared).clip(*ends)
 
 
 def logits(centre: Any) -> Any:

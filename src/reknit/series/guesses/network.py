@@ -13,6 +13,7 @@ ROW_FEATURES = (0, 1, 3, 4, 7, 8)  # those of `cell_features` that the trunk rea
 N_OWN = 7  # those that do not read the cell itself
 N_OUTPUTS = 7  # a correction, four shares, and the interval's two widths
 D_CELL = 24
+LARGEST = 6.0  # times a feature's usual size
 
 
 class Shape(NamedTuple):
@@ -65,6 +66,9 @@ class SeriesNetwork(nn.Module):
 
         line, unit = features[0].flatten()[cell], self.sizes[-1, 0, channel]
         features = features / self.sizes
+        own = features.flatten(1)[:N_OWN].index_select(1, cell).T
+        # Layers would extrapolate from a jump larger than any that they learned from.
+        features = features.clamp(-LARGEST, LARGEST)
 
         def mix(block: int, x: Tensor) -> Tensor:
             step = 2**block
@@ -81,8 +85,8 @@ class SeriesNetwork(nn.Module):
         rows = torch.cat([*(features[k] for k in ROW_FEATURES), fixed], 1)
         hidden = self.blocks(self.entry(rows.expand(n_members, -1, -1)), mix)
         outputs = self.exit(hidden * 0.3).view(n_members, -1, N_OUTPUTS).index_select(1, cell)
-        own = features.flatten(1)[:N_OWN].index_select(1, cell).T
-        described = torch.cat([own, own[:, 1:4].abs()], 1).expand(n_members, -1, -1)
+        described = torch.cat([own, own[:, 1:4].abs()], 1).clamp(-LARGEST, LARGEST)
+        described = described.expand(n_members, -1, -1)
         outputs = outputs + self.cell_exit(functional.silu(self.cell_entry(described)))
         # The other channels' departures from their own lines.
         across = (
