@@ -50,6 +50,16 @@ def test_no_chance_curve_is_carried_over_to_the_dropouts(rng):
     assert np.sqrt(np.mean(np.square(misses))) < 0.025
 
 
+@pytest.mark.parametrize("together", [True, False])
+def test_columns_that_are_missing_together_get_no_curves_in_each_other(rng, together):
+    x = rng.normal(size=900)
+    table = pd.DataFrame({"x": x, "y": x + np.exp(x / 2) * rng.normal(size=900)})
+    table.loc[700:, ["x", "y"] if together else "y"] = np.nan
+    chains = Imputer().fit(table).method_.drawer()
+    terms = next(own.terms for own in chains.conditionals if own.place == 1)
+    assert (len(terms.triples) == 1) == together
+
+
 def test_the_spread_between_imputations_is_that_of_the_closed_form(rng):
     x = rng.normal(size=400)
     table = pd.DataFrame({"x": x, "y": x + rng.normal(size=400)})

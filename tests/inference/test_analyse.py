@@ -57,6 +57,29 @@ def test_a_report_gives_no_patient_s_code_or_outcome(cohort):
     assert [row["term"] for row in summary["terms"]] == ["C(icd)[T.rare label 1]", "C(icd)[T.410]"]
 
 
+@pytest.fixture(scope="module")
+def visits():
+    rng = np.random.default_rng(0)
+    patient, visit = np.divmod(np.arange(240), 3)
+    days, died = rng.integers(300, 900, 80)[patient], (patient % 4 == 0) * 1
+    table = pd.DataFrame({"patient": patient, "day": 100 * visit, "days": days, "died": died})
+    return table.assign(marker=np.where((visit > 0) | (patient < 6), np.nan, rng.normal(size=240)))
+
+
+def test_a_cox_report_counts_the_patients_gaps_and_events(visits):
+    table = visits.assign(marker=visits.marker.fillna(visits.day.where(visits.index % 9 == 1) / 99))
+    found = reknit.analyse(table, "Surv(days, died) ~ marker", method="mice", m=2)
+    methods = reknit.report(found).summary["methods"]
+    assert "Of 80 records, values were imputed in marker (6, " in methods
+    assert "There were 20 events." in methods
+
+
+def test_periods_that_overlap_are_refused(visits):
+    table = visits.assign(marker=np.arange(240) % 7)
+    with pytest.raises(reknit.ReknitError, match="overlap"):
+        pool_regression([table, table], "Surv(day, days, died) ~ marker", group="patient")
+
+
 def test_a_likely_code_is_pointed_out(cohort):
     table = cohort.assign(sbp=cohort.sbp.mask(cohort.index % 10 == 0, 0))
     notes = reknit.analyse(table, "sbp ~ age", method="mice", m=2).notes

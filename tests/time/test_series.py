@@ -35,6 +35,15 @@ def test_guesses_beat_a_straight_line_and_intervals_cover(imputer):
     assert imputer.quality_.loc["on_oxygen", "ratio"] < 0.6
 
 
+def test_a_jump_unlike_any_in_training_gives_no_wild_guess(imputer):
+    stay = TABLE[:48].assign(heart_rate=np.nan, systolic=np.nan, mean_pressure=np.nan)
+    stay.loc[[10, 12, 14], NAMES] = TRUTH[NAMES].quantile([0, 1, 0]).to_numpy()
+    least, most = TRUTH[NAMES].min(), TRUTH[NAMES].max()
+    for filled in (imputer.transform(stay), *imputer.interval(stay)):
+        places = (filled[NAMES] - least) / (most - least)
+        assert ((places > -0.05) & (places < 1.05)).all(axis=None)
+
+
 def test_neither_the_order_of_rows_nor_other_patients_change_a_guess(imputer):
     whole = imputer.transform(TABLE)
     assert whole.notna().all(axis=None)

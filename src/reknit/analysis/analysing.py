@@ -17,6 +17,7 @@ from reknit.table.formulas import parse
 from reknit.table.formulas.outcomes import family_named
 from reknit.table.formulas.syntax import with_family
 from reknit.table.frames import Table, as_frame
+from reknit.table.patients import first_rows
 from reknit.table.plan import find_structure
 from reknit.table.schema import Schema, SchemaLike, as_schema
 from reknit.trials.assumptions import MAR
@@ -90,6 +91,9 @@ def analyse(
     if n_added := len(frame) - n_given:
         notes.append(f"Rows were added for {counted(n_added, 'missed visit')}.")
     imputed = (variables.encode(frame) != variables.codes[0]) & ~pd.isna(variables.codes[0])
+    if pooled.one_per_patient:
+        order = regression.design.in_time_order(frame)
+        imputed = imputed[order[first_rows(regression.design.patients(frame)[order])]]
     missing = dict(zip(variables.names, imputed.sum(0).tolist(), strict=True))
     notes += weakening(imputer, [asked], [name for name, count in missing.items() if count])
     if coded := [name for name in variables.names if imputer.columns_.at[name, "suspects"]]:

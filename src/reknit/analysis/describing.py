@@ -222,13 +222,15 @@ def _by_kind(figures: pd.DataFrame, is_share: "pd.Series[bool]") -> pd.DataFrame
 def table_one(described: pd.DataFrame) -> pd.DataFrame:
     """The result of `describe` as text: the groups' pooled values, and then their recorded ones."""
     parts, by = [], described.attrs.get("by")
+    spreads = described.groupby("column")["sd"].first()  # the overall one
     for group, rows in described.groupby("group", sort=False):
         lines = {("Patients or rows", ""): (f"{rows['n'].max():,.0f}", "", "")}
         for row in rows.to_dict("records"):
             missing = "" if np.isnan(row["missing"]) else f"{row['missing']:,.0f}"
             is_first = not any(name == row["column"] for name, _ in lines)
             for (label, pooled), (_, recorded) in zip(
-                _texts(row, ""), _texts(row, "recorded_"), strict=True
+                *(_texts(row, own, spreads[row["column"]]) for own in ("", "recorded_")),
+                strict=True,
             ):
                 lines[row["column"], label] = pooled, recorded, missing * is_first
                 is_first = False
@@ -240,7 +242,7 @@ def table_one(described: pd.DataFrame) -> pd.DataFrame:
     return table.loc[:, (table != "").any()].reset_index()
 
 
-def _texts(row: Mapping[Any, Any], prefix: str) -> list[tuple[str, str]]:
+def _texts(row: Mapping[Any, Any], prefix: str, overall_sd: float) -> list[tuple[str, str]]:
     count, share, mean, sd, q1, median, q3 = (
         row[prefix + name] for name in ("count", "share", "mean", "sd", "q1", "median", "q3")
     )
@@ -249,7 +251,7 @@ def _texts(row: Mapping[Any, Any], prefix: str) -> list[tuple[str, str]]:
             (f"{row['level']}, n (%)", "" if np.isnan(share) else f"{count:,.0f} ({share:.1%})")
         ]
     # The spread says how many decimals matter: two digits of it, or three from 10 up.
-    order = math.floor(math.log10(row["sd"])) if row["sd"] > 0 else 0
+    order = math.floor(math.log10(overall_sd)) if overall_sd > 0 else 0
     mean, spread, q1, median, q3 = (
         f"{value:,.{max(1 - order, int(order < 2))}f}" for value in (mean, sd, q1, median, q3)
     )

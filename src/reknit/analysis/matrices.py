@@ -86,8 +86,8 @@ def select_rows(
     kept = wanted[complete_rows(model, codes)[wanted]]
     if not len(kept):
         raise ReknitError("no row has every value that the model needs. Use fewer columns.")
-    if outcome.shape[1] == 3 and (outcome[kept, 0] >= outcome[kept, 1]).any():
-        raise ReknitError("a row of Surv(start, stop, event) does not stop after its start.")
+    if outcome.shape[1] == 3:
+        _check_periods(outcome[kept, 0], outcome[kept, 1], patients[kept])
     n_incomplete, firsts = len(wanted) - len(kept), first_rows(patients[kept])
     repeated = len(firsts) < len(kept)
     if model.family == "cox":  # periods of one patient are no further evidence, but events are
@@ -118,4 +118,17 @@ def _check_one_time(times: Floats, patients: Ints) -> None:
             "a patient's rows have different times, and Surv(time, event) takes one row for each "
             "patient. For periods of follow-up, write Surv(start, stop, event). For parts of a "
             "patient, such as eyes, give the patient's column as the cluster and not as the group."
+        )
+
+
+def _check_periods(starts: Floats, stops: Floats, patients: Ints) -> None:
+    if (starts >= stops).any():
+        raise ReknitError("a row of Surv(start, stop, event) does not stop after its start.")
+    order = np.lexsort((starts, patients))
+    if ((np.diff(patients[order]) == 0) & (starts[order][1:] < stops[order][:-1])).any():
+        raise ReknitError(
+            "a patient's periods in Surv(start, stop, event) overlap, which would count them and "
+            "their event several times. Let each period stop where the next starts, with the event "
+            "in the last alone, as docs/survival.md shows. For eyes or teeth, give the patient's "
+            "column as the cluster and not as the group."
         )

@@ -189,6 +189,7 @@ class Regression:
             coefficients_by_term(model),
             estimates,
             np.asarray(within),
+            int(rows.outcome[:, -1].sum()) if model.family == "cox" else None,
         )
 
     def complete_cases(self, frame: pd.DataFrame, level: float) -> tuple[pd.DataFrame, int]:

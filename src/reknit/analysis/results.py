@@ -54,6 +54,8 @@ class PooledRegression:
         The coefficients of each of the formula's terms.
     estimates, within
         Each imputation's coefficients, and their mean covariance within imputations.
+    n_events
+        In a Cox model, those of the last imputation.
     """
 
     table: pd.DataFrame
@@ -70,6 +72,7 @@ class PooledRegression:
     terms: dict[str, list[str]] = field(repr=False)
     estimates: Floats = field(repr=False)
     within: Floats = field(repr=False)
+    n_events: int | None
 
     @property
     def ratio(self) -> str | None:

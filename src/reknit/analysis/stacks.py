@@ -86,7 +86,9 @@ def _split(frame: pd.DataFrame) -> tuple[list[pd.DataFrame], pd.DataFrame | None
     if name is None and "_mi_miss" in spelt:
         raise ReknitError("This is Stata's wide style. Run `mi convert flong`, and save again.")
     if name is None:
-        raise ReknitError(f"{ONE_TABLE} A stack numbers them in a column such as '.imp'.")
+        raise ReknitError(
+            f"This is no stack, which numbers its tables in a column such as '.imp'. {ONE_TABLE}"
+        )
     numbers = pd.to_numeric(frame[name].astype(object), errors="coerce").to_numpy(float)
     if not ((numbers >= 0) & (numbers == np.floor(numbers))).all():
         raise ReknitError(

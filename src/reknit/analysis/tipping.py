@@ -1,5 +1,6 @@
 """How far the missing values must depart from the imputations before a conclusion changes."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,17 +14,19 @@ from scipy.optimize import brentq
 
 from reknit import progress
 from reknit.analysis.analysing import for_formula
-from reknit.analysis.matrices import INTERCEPT
-from reknit.analysis.regression import pool_regression
+from reknit.analysis.matrices import INTERCEPT, coefficient_names
+from reknit.analysis.regression import Regression, pool_regression
 from reknit.analysis.results import PooledRegression
+from reknit.analysis.stacks import Stack
 from reknit.analysis.variables import rows_where
-from reknit.errors import ReknitError, listing, nearest
+from reknit.errors import ReknitError, listing
 from reknit.settings import check_level
 from reknit.table.column import Column
 from reknit.table.formulas import parse
 from reknit.table.frames import Table, as_frame
 from reknit.table.schema import as_schema
 from reknit.trials.assumptions import MAR, WORDS
+from reknit.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -157,9 +160,12 @@ def tipping_point(
     # Mistakes in the request show before any training.
     column = parse(formula, frame.columns).spelling.check(str(column))
     check_level(level)
-    if len(longer := for_analysis(frame, schema, formula, assumption)) > len(frame):
-        table = frame = longer
     asked, compatible = for_formula(schema, formula, family, frame)
+    _find_term(term, coefficient_names(Regression(Stack([frame], None, schema), asked, None).model))
+    longer, notes = for_analysis(frame, schema, formula, assumption), []
+    if n_added := len(longer) - len(frame):
+        table = frame = longer
+        notes.append(f"Rows were added for {counted(n_added, 'missed visit')}.")
     if not hasattr(imputer, "plan_"):
         imputer.set_params(schema=compatible).fit(table)
     imputer.method_.check_draws(m)
@@ -192,7 +198,9 @@ def tipping_point(
             raise ReknitError(f"Delta {delta:g} may be too large. {error}") from None
 
     baseline = regression(0.0)
-    baseline = replace(baseline, notes=(*baseline.notes, *weakening(imputer, [asked], [column])))
+    baseline = replace(
+        baseline, notes=(*baseline.notes, *notes, *weakening(imputer, [asked], [column]))
+    )
     followed = _find_term(term, list(baseline.table.index))
 
     def result(delta: float) -> Any:
@@ -237,11 +245,16 @@ def _find_term(term: str | None, names: list[str]) -> str:
     if term is None:
         matches = [name for name in names if name != INTERCEPT] or names
     else:  # a label, by its column's name
-        matches = [name for name in names if name.rpartition("[")[0] in (term, f"C({term})")]
+        own = (term, f"C({term})")
+        factors = {name: re.sub(r", ?ref=[^()]*\)", ")", name.rpartition("[")[0]) for name in names}
+        matches = [name for name, factor in factors.items() if factor in own]
     if len(matches) > 1:
         raise ReknitError(f"Say which term to follow: {listing(matches)}.")
     if not matches:
-        raise ReknitError(f"The model has no term {term!r}. {nearest(term, names)}")
+        raise ReknitError(
+            f"The model has no term {term!r}. It has {listing(names, 20)}. For the effect at one "
+            "visit, make that the reference, as in C(week, ref=8)."
+        )
     return matches[0]
 
 

@@ -137,7 +137,8 @@ def show_regression(
 def show_heading(fitted: "PooledRegression") -> None:
     fewest, most = fitted.rows
     n_rows = f"{fewest:,}" + (f" to {most:,}" if most > fewest else "")
-    say(f"{fitted.title}, pooled over {fitted.m} imputations of {n_rows} rows.\n")
+    events = "" if fitted.n_events is None else f", with {fitted.n_events:,} events"
+    say(f"{fitted.title}, pooled over {fitted.m} imputations of {n_rows} rows{events}.\n")
 
 
 def show_estimates(table: "pd.DataFrame", fitted: "PooledRegression", **beside: list[str]) -> None:

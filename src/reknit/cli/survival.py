@@ -65,7 +65,7 @@ def command(
         }
     )
     medians = (
-        f"{name} {'not reached' if math.isnan(t) else f'{t:g}'}"
+        f"{'not reached' if math.isnan(t) else f'{t:g}'} ({name})"
         for name, t in curves.medians.items()
     )
     say(f"\nMedian survival: {', '.join(medians)}.")

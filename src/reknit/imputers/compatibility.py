@@ -11,6 +11,7 @@ from reknit.words import joined
 if TYPE_CHECKING:
     from reknit.imputers.filler import Filler
 
+NOT_FOLLOWED = "The draws did not follow the formula"
 _STRAIGHT = ("C(", "factor(", "offset(", "strata(")
 
 
@@ -32,16 +33,19 @@ def weakening(imputer: "Filler", formulas: Iterable[str], imputed: Collection[st
     plan, terms = imputer.plan_, []
     for text in formulas:
         formula = parse(text, plan.names)
-        if follows(imputer, text) or not any(name in imputed for name in formula.columns):
+        if follows(imputer, text):
             continue
+        outcome = set(formula.spelling.positions(formula.outcome))
         for term in formula.terms:
             factors = [formula.spelling.show(factor) for factor in term]
             reads = {p for factor in term for p in formula.spelling.positions(factor)}
             curved = any(own not in plan.names and not own.startswith(_STRAIGHT) for own in factors)
-            if (len(term) > 1 or curved) and not _is_course(reads, plan):
+            # A curve in a column without gaps is only weakened where the outcome has some.
+            bears = any(plan.names[p] in imputed for p in reads | outcome)
+            if bears and (len(term) > 1 or curved) and not _is_course(reads, plan):
                 terms.append(":".join(factors))
     named = joined(list(dict.fromkeys(terms)))
-    return [f"The draws did not follow the formula, so {named} may be weakened."] * bool(terms)
+    return [f"{NOT_FOLLOWED}, so {named} may be weakened."] * bool(terms)
 
 
 def _is_course(reads: set[int], plan: Plan) -> bool:

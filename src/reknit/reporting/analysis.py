@@ -11,6 +11,7 @@ import pandas as pd
 from reknit import __version__
 from reknit.analysis.matrices import INTERCEPT
 from reknit.analysis.results import AnalysisResult
+from reknit.imputers.compatibility import NOT_FOLLOWED
 from reknit.reporting.plots.plot import (
     MEASURED,
     MUTED,
@@ -106,7 +107,8 @@ def _hiding(rare: list[str]) -> Callable[[str], str]:
 
 
 def _imputation(found: AnalysisResult) -> Iterator[str]:
-    imputer, n_rows = found.imputer, len(found.tables[0])
+    imputer = found.imputer
+    n_rows = found.rows[1] if found.one_per_patient else len(found.tables[0])
     gaps = [f"{name} ({n:,}, {percent(n / n_rows)})" for name, n in found.missing.items() if n]
     if not gaps:
         yield f"No value of the model's variables was imputed (reknit {__version__})."
@@ -125,6 +127,8 @@ def _imputation(found: AnalysisResult) -> Iterator[str]:
         yield from imputer.trial_.describe(imputer.plan_, found.assumption)
     if found.compatible:
         yield "The draws were compatible with the analysis model (Bartlett and others, 2015)."
+    else:
+        yield from (note for note in found.notes if note.startswith(NOT_FOLLOWED))
     keys = {"patients": structure.group, "time": structure.time, "clusters": structure.cluster}
     if design := [f"{part} ({name})" for part, name in keys.items() if name]:
         yield f"The imputation allowed for {joined(design)}."
@@ -150,6 +154,8 @@ def _model(found: AnalysisResult) -> Iterator[str]:
             f"We fitted {found.formula} to {rows} records of each imputation, using {model}, and "
             "pooled the estimates by Rubin's rules, with Barnard and Rubin's degrees of freedom."
         )
+    if found.n_events is not None:
+        yield f"There were {counted(found.n_events, 'event')}."
     if found.one_per_patient:
         yield "Each patient counted once, with the values of their first record."
     if found.errors:

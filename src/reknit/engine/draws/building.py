@@ -145,7 +145,7 @@ def refined(
     slopes = estimate.coefficients[conditional.statistics.shape[1] :][: len(main)]
     # Curves between columns that are drawn together feed on each other, and the chain drifts.
     looped = 1 + np.flatnonzero(table.missing_with(place)[table.owners[plain.features]])
-    main, slopes = (own[~np.isin(main, looped)] for own in (main, slopes))
+    main, slopes = main[free := ~np.isin(main, looped)], slopes[free]
     if not (len(ranks) and len(main)):
         return conditional, estimate
     factors = conditional.factors(table, rows, analyses)

@@ -102,7 +102,7 @@ def shortlist(
 ) -> tuple[list[tuple[int, int, int]], int]:
     """The terms that best explain what the regression misses, and how many there were to try.
 
-    The first statistic is tried with products of the `pool`, and each of the `tried` with the `singles`.
+    The first statistic is tried with products of the `pool`, and all `tried` with the `singles`.
     """
     probabilities, statistics = regression.evaluate(estimate, sample)[0], regression.statistics
     means = statistics[:, :tried].T @ probabilities

@@ -96,7 +96,8 @@ def _missingness(summary: TableSummary) -> Iterator[str]:
     elif gaps["n_tests"]:
         yield (
             "No association of missingness with recorded values was found (Fisher's exact tests "
-            "with Bonferroni's correction)."
+            "with Bonferroni's correction, on one record of each patient), which does not rule "
+            "one out."
         )
 
 
@@ -117,6 +118,8 @@ def _imputation(summary: TableSummary, run: Run) -> Iterator[str]:
             f"The draws were compatible with the analysis model ({'; '.join(run['analysis'])}), "
             "as in Bartlett and others (2015)."
         )
+    if run["rows_at_fit"] != table["rows"]:
+        yield f"The imputation model was fitted on {counted(run['rows_at_fit'], 'record')}."
     yield from run["weakened"]
     if run["assumption"] == MAR:
         yield "We assumed that values were missing at random, which cannot be tested from the data."

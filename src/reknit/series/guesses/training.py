@@ -44,8 +44,10 @@ class Recipe:
 
     @classmethod
     def for_cells(cls, n_cells: int) -> "Recipe":
+        if n_cells < 4000:
+            return cls(steps=120, other_rate=0.005)
         if n_cells < 40_000:
-            return cls(steps=120, other_rate=0.005) if n_cells < 4000 else cls()
+            return cls(dropout=0.1, steps=450, huber=1)
         if n_cells < 300_000:
             return cls(2, 64, 3, 0.05, 1024, 400, 0.015, 0.005, 0.1, 0.5)
         return cls(1, 96, 3, 0, 1536, min(n_cells // 500, 1700), 0.02, 0.004, 0.03, 0.15)
