@@ -4,7 +4,7 @@ import pytest
 import torch
 from tables import clinic, with_gaps
 
-from reknit import ImageImputer, Imputer, load
+from reknit import ImageImputer, Imputer, ReknitError, load
 from reknit.engine import gaussian, mixture
 
 TRUTH = clinic(600)
@@ -102,6 +102,12 @@ def test_a_wide_table_keeps_both_its_factors_and_its_neighbours():
     # The factors alone would leave 1.12, and the neighbours alone more.
     assert np.sqrt(np.mean((filled - truth)[hidden] ** 2)) < 0.72
     assert imputer.quality_["n_held_out"].median() > 30
+
+
+def test_too_many_levels_in_all_are_refused():
+    labels = np.array(list("abcdefgh"))[np.random.default_rng(0).integers(8, size=(120, 760))]
+    with pytest.raises(ReknitError, match="takes 6,000"):
+        Imputer().fit(pd.DataFrame(labels))
 
 
 def test_fills_columns_that_had_no_gap_at_fit():

@@ -1,6 +1,7 @@
 """Stated limits, each well above real use. Input past one is refused before any training."""
 
 MAX_COLUMNS = 5_000
+MAX_FEATURES = 6_000  # of the default engine, whose time grows with their cube
 MAX_LEVELS = 20_000
 MAX_CELL_CHARACTERS = 100_000
 MAX_EXPRESSION_CHARACTERS = 5_000

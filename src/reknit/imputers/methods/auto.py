@@ -21,8 +21,10 @@ from reknit.engine.shared_trunk import Positions, SharedTrunk
 from reknit.engine.simulation import simulate_rows
 from reknit.engine.sizing import recipe_for
 from reknit.engine.training import load_weights, weights_of
+from reknit.errors import ReknitError
 from reknit.imputers.methods.base import Draw, Method, Summary, Task
 from reknit.table.bins import Bins
+from reknit.table.limits import MAX_FEATURES
 from reknit.table.patients import first_rows
 
 MOST_ROWS = 100_000
@@ -57,6 +59,12 @@ class Auto(Method):
         gaps = np.isnan(codes) if self.real_gaps is None else self.real_gaps
         codes, scored = codes[sample], _worth_predicting(codes, task, patients)[sample]
         n_features = encoding.n_ordered + sum(encoding.n_classes)
+        if n_features > MAX_FEATURES:
+            raise ReknitError(
+                f"The table's numbers and its labels' common levels come to {n_features:,}, and "
+                f"the default method takes {MAX_FEATURES:,}. Keep the columns that your analysis "
+                "uses, and those that help to predict them."
+            )
         recipe = recipe_for(
             len(codes), n_features, len(task.repeats.columns) if task.repeats else 0
         )
