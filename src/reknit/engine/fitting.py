@@ -128,7 +128,8 @@ class _Batches:
     def batch(self, inputs: Inputs, source: Tensor, targets: Tensor) -> Batch:
         cells, n_ordered = self.network.cells(targets), self.network.shape.n_ordered
         source = source.flatten()
-        intervals = self.intervals[:, source[cells.ordered[0]] * n_ordered + cells.ordered[1]]
+        places = source.take(cells.ordered[0]) * n_ordered + cells.ordered[1]
+        intervals = self.intervals.gather(1, places.expand(3, -1))
         classes = self.rows[source[cells.nominal[0]], cells.nominal[1] + n_ordered].long()
         return Batch(inputs, cells, intervals, classes)
 
@@ -171,7 +172,7 @@ class _Batches:
             # Or else an empty follow-up would pass for a "no", even where both were skipped.
             for question, follow_ups, together in self.gates:
                 shown[..., follow_ups] &= shown[..., question, None] | (skipped >= together)
-            inputs = self.network.prepare(self.rows[source], shown, self.dtype)
+            inputs = self.network.prepare(self.rows[source], shown, self.dtype, recipe.solver_steps)
             for start in range(0, size, recipe.batch):
                 part = slice(start, start + recipe.batch)
                 own = Inputs(*(tensor[:, part].contiguous() for tensor in inputs))

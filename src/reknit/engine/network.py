@@ -205,12 +205,12 @@ class TableNetwork(nn.Module):
         self.ramp_start.copy_(-(knots[:-1] + width / 2) * self.ramp_slope)
 
     @torch.no_grad()
-    def prepare(self, rows: Tensor, shown: Tensor, dtype: torch.dtype) -> Inputs:
+    def prepare(
+        self, rows: Tensor, shown: Tensor, dtype: torch.dtype, n_steps: int = SOLVER_STEPS
+    ) -> Inputs:
         """Compute all that does not depend on the trained weights, from the cells `shown`."""
         n_ordered, visible = self.shape.n_ordered, self.spread_out(shown.to(rows.dtype))
-        guess = conditional_mean(
-            self.expand(rows), visible, self.mean, self.precision, SOLVER_STEPS
-        )
+        guess = conditional_mean(self.expand(rows), visible, self.mean, self.precision, n_steps)
         doubt = (
             ((1 - visible) @ self.overlap)
             .neg_()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from reknit.engine.network import SOLVER_STEPS
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -24,11 +26,14 @@ class Recipe:
     squared_weight: float = 2.0
     judged_weight: float = 5.0
     em_rounds: int = 14
+    solver_steps: int = SOLVER_STEPS
 
 
 def recipe_for(n_rows: int, n_features: int, n_positions: int) -> Recipe:
     """`n_positions` is that of the table's repeated structure, or 0."""
     recipe = _by_length(n_rows, n_positions)
+    if n_features <= 30:  # a row hides few of them, so the solver is done sooner
+        return replace(recipe, solver_steps=6)
     if n_positions or n_features <= 300:
         return replace(recipe, n_members=2, held_out=0.06) if n_features > 700 else recipe
     # Each member's Gaussian costs the square of the features for every row that it sees, and
@@ -79,7 +84,7 @@ def _by_length(n_rows: int, n_positions: int) -> Recipe:
         )
     if n_rows < 2000:
         return Recipe(
-            d_hidden=80,
+            d_hidden=72,
             rate=0.025,
             n_blocks=2,
             dropout=0.1,
