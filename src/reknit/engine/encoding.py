@@ -164,12 +164,3 @@ class Encoding:
         grid = self.ordered
         index = torch.searchsorted(grid.share.cumsum(1), levels.repeat(self.n_ordered, 1))
         return (grid.middle.gather(1, index) * ((grid.share > 0).sum(1, keepdim=True) > 2)).T
-
-    def by_class(self, place: int, by_level: Floats) -> Tensor:
-        """One number per level of a label column, rearranged by its bins or classes."""
-        grid, column = (
-            (self.ordered, place)
-            if place < self.n_ordered
-            else (self.nominal, place - self.n_ordered)
-        )
-        return torch.from_numpy(by_level)[grid.low[column].long()]
